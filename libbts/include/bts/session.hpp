@@ -1,0 +1,218 @@
+// SPDX-License-Identifier: MIT
+// Tracing live processes: launching, attaching, running, and looking at stopped threads.
+#pragma once
+
+#include <sys/types.h>
+
+#include <csignal>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include <bts/error.hpp>
+#include <bts/export.h>
+#include <bts/trace.hpp>
+
+namespace bts {
+
+inline constexpr std::uint64_t max_ring_records = std::uint64_t{1} << 28;
+
+// Something that the user should be told: which source was taken and why, or a loss.
+struct notice {
+  enum class level { information, warning, failure };  // failure: part of the run is not traced.
+  level severity = level::information;
+  std::string text;
+};
+
+// The code in [start, end) of process `pid` changed. `mapping` is null if none is there now.
+struct code_change {
+  pid_t pid = 0;
+  std::uint64_t start = 0;
+  std::uint64_t end = 0;
+  std::shared_ptr<const code_mapping> mapping;
+};
+
+// Callbacks run inside the session's calls, and must not call it.
+struct session_options {
+  source_kind source = source_kind::automatic;
+  std::uint64_t ring_records = 65536;  // For each thread: from 1 to max_ring_records.
+  bool schedule_records = false;
+  std::uint64_t watermark = 0;  // Notify after about this many new records of a thread; 0: never.
+  trace_sink* sink = nullptr;   // Gets every record. Must outlive the session.
+
+  // New threads and processes are always followed. These make the caller see them.
+  bool stop_at_clone = false;
+  bool stop_at_fork = false;
+  bool stop_at_exec = false;
+
+  std::uint64_t code_cache_bytes = std::uint64_t{128} << 20;  // `translate`: 64 KiB to 1 GiB.
+
+  std::function<void(const notice&)> on_notice;
+  std::function<void(const code_change&)> on_code_change;
+};
+
+struct command {
+  std::vector<std::string> arguments;  // The first names the program, and is looked up in PATH.
+  std::optional<std::vector<std::string>> environment;  // The caller's, if not given.
+  // Runs in the child just before exec, where only async-signal-safe calls may be made.
+  std::function<void()> prepare_child;
+};
+
+enum class stop_reason {
+  signal,       // `signal` is about to be delivered: pass it to resume(), or drop it.
+  breakpoint,   // The program counter is the breakpoint's address.
+  watchpoint,   // `address` is the watchpoint's; the access has happened.
+  stepped,      // One instruction ran, or a signal handler was entered.
+  interrupted,  // By interrupt().
+  cloned,       // `child` is a new thread, and is stopped too.
+  forked,       // `child` is a new process, and is stopped too. It has no breakpoints.
+  vforked,      // The same, but it shares memory and breakpoints until vfork_done.
+  vfork_done,
+  executed,  // Breakpoints and watchpoints are gone. `child` is the thread's former id.
+  exited,    // The thread is gone; see `wait_status`. If `tid == pid`, so is the process.
+};
+
+// A stop that is the caller's. Unless it exited, the thread stays stopped until it is resumed.
+struct stop {
+  stop_reason reason = stop_reason::signal;
+  thread_id thread{};
+  pid_t pid = 0;
+  pid_t tid = 0;
+  int signal = 0;
+  pid_t child = 0;
+  int wait_status = 0;
+  std::uint64_t address = 0;
+};
+
+enum class watch_kind { write, access };
+
+struct thread_counters {
+  sequence_number written = 0;
+  std::uint64_t lost = 0;  // Overwritten.
+  std::uint64_t branches = 0;
+  std::uint64_t cpu_time_ns = 0;
+  std::uint64_t context_switches = 0;
+  std::uint64_t single_steps = 0;  // Instructions that the library ran by single-stepping.
+};
+
+struct notification {
+  thread_id thread{};
+  bool ended = false;  // Said once for each thread. Otherwise it has reached the watermark.
+};
+
+// Traces a process with all its threads and descendants.
+//
+// ptrace binds tracees to one thread: make all calls, and read the histories of live threads,
+// from the thread that created the session. Separate sessions are independent.
+//
+// Calls that take a `tid` fail with not_found if it is no live thread of the session, and, if they
+// need it stopped, with not_stopped. Any call may fail with `system`. A stopped thread shows the
+// program's own registers and memory under every source.
+class BTS_API session final : public trace {
+ public:
+  // Both return with every thread stopped, a launched program at its first instruction. They fail
+  // with invalid_argument, limit_exceeded, permission_denied, or unsupported or busy if the source
+  // can't trace the target; launch() also with cannot_execute, attach() with not_found.
+  static result<session> launch(const command& program, session_options options = {});
+  static result<session> attach(pid_t pid, session_options options = {});
+
+  session(session&&) noexcept;
+  session& operator=(session&&) noexcept;
+  // Kills what was launched, and detaches from what was attached to.
+  ~session() override;
+
+  [[nodiscard]] pid_t pid() const;           // The process that was launched or attached to.
+  [[nodiscard]] source_kind source() const;  // Never `automatic`.
+  [[nodiscard]] bool finished() const;       // No thread is left to wait for.
+
+  // Waiting. Threads stop for the library's own purposes too, and stand still until they are
+  // served. So either wait with waitpid(-1, &status, __WALL) and hand over each status before
+  // any other call, or let the session do the waiting.
+
+  // Whether a status for `tid` is this session's to handle.
+  [[nodiscard]] bool owns(pid_t tid) const;
+  // Returns nothing if the stop was the library's own; the thread is then running again.
+  result<std::optional<stop>> handle(pid_t tid, int wait_status);
+  // Blocks until one of the session's threads has a status, and handles it. Returns nothing also
+  // if a signal handler interrupted it. Never reaps another child. not_found if finished().
+  result<std::optional<stop>> wait_once();
+  // Repeats wait_once() until there is a stop for the caller.
+  result<stop> wait();
+  // Handles the statuses that are ready, for a bounded time and without blocking, up to the
+  // first stop for the caller.
+  result<std::optional<stop>> poll();
+  // Readable when poll() or take_notifications() has work. It stays the session's. It learns of
+  // stops by consuming SIGCHLD: invalid_argument unless the caller has blocked that signal.
+  result<int> descriptor();
+  // Threads that have reached the watermark or ended since the last call.
+  std::vector<notification> take_notifications();
+
+  // Running. `signal` is delivered first, unless it is 0. A thread that stopped at a breakpoint
+  // passes it, unless its program counter was changed or the breakpoint removed since. Job control
+  // is served inside: after a stop signal, threads count as running until SIGCONT.
+
+  result<void> resume(pid_t tid, int signal = 0);
+  result<void> step(pid_t tid, int signal = 0);
+  // Resumes every stopped thread, with no signal.
+  result<void> resume_all();
+  // Makes a running thread report one stop soon: `interrupted`, or another in its place.
+  result<void> interrupt(pid_t tid);
+  [[nodiscard]] bool is_stopped(pid_t tid) const;
+  // Leaves a process, or all of them, running natively; running threads need not be stopped first.
+  // A thread that is stopped for a signal gets that signal unless drop_signal() was called.
+  // The records stay readable.
+  result<void> detach(pid_t pid);
+  result<void> detach();
+  result<void> drop_signal(pid_t tid);
+  // Sends SIGKILL; the threads then report `exited`.
+  result<void> kill(pid_t pid);
+
+  // Registers and signal information, of a stopped thread.
+
+  result<registers> get_registers(pid_t tid);
+  result<void> set_registers(pid_t tid, const registers& values);
+  // The XSAVE area, as in NT_X86_XSTATE; the FXSAVE area on a processor without one.
+  result<bytes> get_vector_state(pid_t tid);
+  result<void> set_vector_state(pid_t tid, std::span<const std::uint8_t> state);
+  result<siginfo_t> get_signal_info(pid_t tid);
+  result<void> set_signal_info(pid_t tid, const siginfo_t& info);
+
+  // Memory, breakpoints and watchpoints belong to the process of `tid`, which may be running.
+
+  // Returns how many bytes could be read; not_found if none. Breakpoints don't show.
+  result<std::size_t> read_memory(pid_t tid, std::uint64_t address, std::span<std::uint8_t> out);
+  result<void> write_memory(pid_t tid, std::uint64_t address, std::span<const std::uint8_t> data);
+  // not_found if the address is not mapped. Adding twice is the same as adding once.
+  result<void> add_breakpoint(pid_t tid, std::uint64_t address);
+  result<void> remove_breakpoint(pid_t tid, std::uint64_t address);
+  // Any length and alignment; limit_exceeded if the four debug registers can't cover it.
+  result<void> add_watchpoint(pid_t tid, std::uint64_t address, std::size_t size, watch_kind kind);
+  result<void> remove_watchpoint(pid_t tid, std::uint64_t address, std::size_t size,
+                                 watch_kind kind);
+  // The code that is mapped now, by address.
+  [[nodiscard]] std::vector<std::shared_ptr<const code_mapping>> code_mappings(pid_t tid) const;
+
+  // The trace. All of it can be read while threads run and after they have ended.
+
+  [[nodiscard]] std::vector<thread_info> threads() const override;
+  [[nodiscard]] history records(thread_id thread) const override;
+  [[nodiscard]] std::span<const event> events(thread_id thread) const override;
+  // The newest thread that has or had this kernel id.
+  [[nodiscard]] std::optional<thread_info> find_thread(pid_t tid) const;
+  [[nodiscard]] result<thread_counters> counters(thread_id thread) const;
+  // Call before saving a trace of live threads: brings names, saved code and the sink up to date.
+  void checkpoint();
+  // Frees an ended thread's records and events, and drops it from threads().
+  void forget(thread_id thread);
+
+ private:
+  class implementation;
+  explicit session(std::unique_ptr<implementation> state);
+  std::unique_ptr<implementation> state_;
+};
+
+}  // namespace bts
