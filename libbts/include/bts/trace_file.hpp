@@ -1,0 +1,121 @@
+// SPDX-License-Identifier: MIT
+// Traces on disk. docs/file-format.md describes the format.
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <bts/error.hpp>
+#include <bts/export.h>
+#include <bts/trace.hpp>
+
+namespace bts {
+
+enum class run_end : std::uint8_t {
+  unknown,   // The file stops before it says.
+  exited,    // See run_info::wait_status, which may name a signal.
+  detached,  // The recording ended, and the program ran on.
+  snapshot,  // The recording and the program both went on.
+};
+
+// What a file says of the run as a whole.
+struct run_info {
+  std::vector<std::string> command;
+  source_kind source = source_kind::automatic;
+  pid_t pid = 0;  // The process that was launched or attached to.
+  run_end end = run_end::unknown;
+  int wait_status = 0;                // Of `pid`, as from waitpid, if it exited.
+  std::vector<std::string> failures;  // What the recorder could not trace.
+  friend bool operator==(const run_info&, const run_info&) = default;
+};
+
+// Writes a trace file front to back, so the target may be a pipe or a device.
+//
+// The calls that return nothing remember the first failure: status() tells of it, and from then
+// on they do nothing. Memory does not grow with the number of records or of ended threads, except
+// for an index of a few bytes a chunk. Use a writer from one thread at a time.
+class BTS_API trace_writer final : public trace_sink {
+ public:
+  // Fails with permission_denied, not_found or system if `path` can't be written. A new file has
+  // mode 0600. Whatever is at `path` stays as it is until publish() or finish().
+  static result<trace_writer> create(const std::string& path);
+
+  trace_writer(trace_writer&&) noexcept;
+  trace_writer& operator=(trace_writer&&) noexcept;
+  // Leaves nothing behind, unless the file was published.
+  ~trace_writer() override;
+
+  // Give each record once: through these three, or through save().
+  void on_thread(const thread_info& thread) override;
+  void on_records(thread_id thread, sequence_number first,
+                  std::span<const record> oldest_first) override;
+  void on_event(thread_id thread, const event& happened) override;
+
+  // Writes the records and events of every thread of `source`, or of one.
+  void save(const trace& source);
+  void save(const trace& source, const thread_info& thread);
+
+  // For these two, a later call replaces what an earlier one said.
+  void describe(const run_info& run);
+  void add_jit_map(pid_t pid, std::string_view contents);
+
+  // Puts the file at its path now, so that what has been written survives the writer's death.
+  result<void> publish();
+  // Makes what has been written so far a whole trace. Writing may go on afterwards.
+  result<void> checkpoint();
+  // checkpoint(), publish() and close. After a failure, an unpublished file leaves whatever is at
+  // the path alone, and a published one holds the chunks that were written whole.
+  result<void> finish();
+
+  // The first failure: `system` with the errno of the write, or invalid_argument if a thread's
+  // records went backwards or an event was too large for the format.
+  [[nodiscard]] result<void> status() const;
+  [[nodiscard]] std::uint64_t records_written() const;
+  [[nodiscard]] std::uint64_t bytes_written() const;
+
+ private:
+  class implementation;
+  explicit trace_writer(std::unique_ptr<implementation> state);
+  std::unique_ptr<implementation> state_;
+};
+
+// Reads a trace file, which it does not trust. A truncated or damaged one gives every whole
+// chunk: records that are missing between others read as gap_reason::damaged_file.
+//
+// Reading fills caches that a file and its histories share: use them from one thread at a time.
+class BTS_API trace_file final : public trace {
+ public:
+  // Fails with not_found, permission_denied or system if `path` can't be read, with bad_format
+  // if it is no regular file or no trace, and with unsupported if its version is a later one.
+  static result<trace_file> open(const std::string& path);
+
+  trace_file(trace_file&&) noexcept;
+  trace_file& operator=(trace_file&&) noexcept;
+  ~trace_file() override;
+
+  [[nodiscard]] std::vector<thread_info> threads() const override;
+  [[nodiscard]] history records(thread_id thread) const override;
+  // Valid for as long as the file object is.
+  [[nodiscard]] std::span<const event> events(thread_id thread) const override;
+
+  [[nodiscard]] const run_info& run() const;
+  // The copy of /tmp/perf-PID.map; empty if there is none.
+  [[nodiscard]] std::string_view jit_map(pid_t pid) const;
+
+  // What is damaged or missing, a sentence each. A chunk of records is checked when it is first
+  // read, so ask after reading.
+  [[nodiscard]] std::vector<std::string> damage() const;
+
+ private:
+  class implementation;
+  explicit trace_file(std::unique_ptr<implementation> state);
+  std::unique_ptr<implementation> state_;
+};
+
+}  // namespace bts

@@ -1,0 +1,15 @@
+# SPDX-License-Identifier: MIT
+find_package(CLI11 REQUIRED)
+find_package(fmt REQUIRED)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(BTSTRACE_DEPENDENCIES REQUIRED IMPORTED_TARGET libcap)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+add_executable(btstrace ${sources})
+target_include_directories(btstrace PRIVATE .)
+target_link_libraries(btstrace PRIVATE
+  bts_static CLI11::CLI11 fmt::fmt PkgConfig::BTSTRACE_DEPENDENCIES)
+# CLI11 runs for microseconds, and optimising it would take longer than building all the rest.
+set_source_files_properties(command_line.cpp PROPERTIES
+  COMPILE_OPTIONS -O0
+  COMPILE_DEFINITIONS BTSTRACE_VERSION="${PROJECT_VERSION}")
