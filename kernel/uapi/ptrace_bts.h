@@ -126,7 +126,7 @@ struct ptrace_bts_state {
 	__u64 oldest;
 	__u64 lost;
 	__u64 arrived; /* when the thread got the CPU that it is on, or 0 */
-	/* counter_count values of type __u64 follow. */
+		       /* counter_count values of type __u64 follow. */
 };
 
 #define PTRACE_BTS_COUNTERS_OFFSET sizeof(struct ptrace_bts_state)

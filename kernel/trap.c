@@ -1,0 +1,277 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * The trap source: the thread is single-stepped without leaving its CPU.
+ *
+ * At each return to user mode the next instruction is classified and the trap
+ * flag set. The debug trap that follows proves that the instruction completed,
+ * and shows where it led. If anything else comes first (a fault, an interrupt)
+ * the instruction has not run, and the next return starts afresh.
+ *
+ * The flag is taken back at the trap, and before the thread leaves its CPU or
+ * takes a signal. So neither the program nor its tracer ever sees it, and a
+ * thread that is off its CPU needs no cleaning up.
+ */
+#include <linux/kdebug.h>
+#include <linux/notifier.h>
+#include <linux/ptrace.h>
+#include <linux/sched/coredump.h>
+#include <linux/sched/signal.h>
+#include <linux/sched/task_stack.h>
+#include <linux/uprobes.h>
+#include <asm/debugreg.h>
+#include <uapi/asm/vsyscall.h>
+
+#include "stop.h"
+#include "tracee.h"
+
+/* A trap is certain to be held back by the first of several loads of SS only. */
+#define BTS_MAX_SS_LOADS 8
+
+static void bts_take_tf(struct bts_trap *trap, struct pt_regs *regs)
+{
+	if (regs->flags & X86_EFLAGS_TF)
+		return;
+	regs->flags |= X86_EFLAGS_TF;
+	set_thread_flag(TIF_FORCED_TF); /* so that no child inherits it */
+	trap->owns_tf = true;
+}
+
+/* Leaves the flag as it is, which is now the program's doing. */
+static void bts_disown_tf(struct bts_trap *trap)
+{
+	if (trap->owns_tf)
+		clear_thread_flag(TIF_FORCED_TF);
+	trap->owns_tf = false;
+}
+
+static void bts_cancel_step(struct bts_trap *trap, struct pt_regs *regs)
+{
+	if (trap->owns_tf)
+		regs->flags &= ~X86_EFLAGS_TF;
+	bts_disown_tf(trap);
+	trap->stepping = false;
+}
+
+/*
+ * Inside a restartable sequence the kernel may move the thread at any moment,
+ * and a SIGNAL stop would abort it each time. So it leaves one gap, and no branches.
+ * Returns the address of a declaration that could not be read, or 0.
+ */
+static unsigned long bts_follow_rseq(struct bts_tracee *tracee, unsigned long ip)
+{
+	struct bts_trap *trap = &tracee->trap;
+	unsigned long absent;
+	bool inside = bts_user_in_rseq(ip, &absent);
+
+	if (inside && !trap->in_rseq)
+		bts_record_gap(tracee, PTRACE_BTS_GAP_RSEQ, ip);
+	trap->in_rseq = inside;
+	trap->rseq_checked_ip = absent ? 0 : ip;
+	return absent;
+}
+
+/* The kernel emulates the functions of the vsyscall page, their return too, or sends a signal. */
+static void bts_follow_vsyscall(struct bts_tracee *tracee, struct pt_regs *regs)
+{
+	struct bts_trap *trap = &tracee->trap;
+
+	if (!trap->vsyscall_ip)
+		return;
+	if (regs->ip != trap->vsyscall_ip)
+		bts_record_gap(tracee, PTRACE_BTS_GAP_UNOBSERVED, trap->vsyscall_ip);
+	else if (!task_sigpending(current))
+		return;
+	trap->vsyscall_ip = 0;
+}
+
+/* Finds the instruction after which the trap will come. */
+static void bts_decode_step(struct bts_step *step)
+{
+	unsigned int loads;
+
+	step->ip = step->start;
+	step->insn = bts_user_insn(step->code, step->ip);
+	for (loads = 0; step->insn.kind == BTS_INSN_LOAD_SS && loads < BTS_MAX_SS_LOADS; loads++) {
+		step->ip += step->insn.length;
+		step->insn = bts_user_insn(step->code, step->ip);
+	}
+}
+
+static bool bts_uprobe_is_stepping(void)
+{
+#ifdef CONFIG_UPROBES
+	return current->utask && current->utask->active_uprobe;
+#else
+	return false;
+#endif
+}
+
+static void bts_trap_resume(struct bts_tracee *tracee, struct pt_regs *regs)
+{
+	struct bts_trap *trap = &tracee->trap;
+	struct bts_step *step = &trap->step;
+
+	bts_cancel_step(trap, regs);
+	bts_follow_vsyscall(tracee, regs);
+	if (bts_uprobe_is_stepping())
+		return;
+	if ((regs->ip & PAGE_MASK) == VSYSCALL_ADDR)
+		trap->vsyscall_ip = regs->ip;
+	if (regs->ip != trap->rseq_checked_ip)
+		bts_follow_rseq(tracee, regs->ip);
+
+	step->code = bts_user_code_segment(regs);
+	step->start = regs->ip;
+	step->sp = regs->sp;
+	step->cx = regs->cx;
+	step->flags = regs->flags;
+	step->by_blocks = test_thread_flag(TIF_BLOCKSTEP);
+	bts_decode_step(step);
+	/* A system call comes back here by itself, and would copy the flag into r11. */
+	if (step->insn.kind == BTS_INSN_SYSCALL)
+		return;
+	trap->stepping = true;
+	bts_take_tf(trap, regs);
+}
+
+static void bts_trap_suspend(struct bts_tracee *tracee)
+{
+	bts_cancel_step(&tracee->trap, current_pt_regs());
+	bts_follow_vsyscall(tracee, current_pt_regs());
+}
+
+/* Undoes what our trap flag did to an instruction that reads or writes the flags. */
+static void bts_hide_tf(struct bts_trap *trap, struct pt_regs *regs)
+{
+	const struct bts_step *step = &trap->step;
+
+	if (step->insn.kind == BTS_INSN_POPF || step->insn.kind == BTS_INSN_IRET) {
+		bts_disown_tf(trap);
+	} else if (step->insn.kind == BTS_INSN_PUSHF && trap->owns_tf &&
+		   !bts_user_clear_pushed_tf(regs)) {
+		/* The page has just been taken away. Pushing again brings it back. */
+		regs->ip = step->start;
+		regs->sp = step->sp;
+	}
+}
+
+static void bts_record_step(struct bts_tracee *tracee, unsigned long to)
+{
+	const struct bts_step *step = &tracee->trap.step;
+
+	if (step->insn.kind == BTS_INSN_TRUNCATED)
+		bts_record_gap(tracee, PTRACE_BTS_GAP_UNREADABLE, step->start);
+	else if (step->by_blocks || step->insn.kind == BTS_INSN_XBEGIN)
+		bts_record_gap(tracee, PTRACE_BTS_GAP_UNOBSERVED, step->start);
+	else if (bts_insn_taken(&step->insn, step->flags, step->cx))
+		bts_record_branch(tracee, step->ip, to);
+	else if (to - step->start > step->ip - step->start + BTS_INSN_MAX_LENGTH)
+		/* It did not fall through: another thread has rewritten it since we looked. */
+		bts_record_gap(tracee, PTRACE_BTS_GAP_UNOBSERVED, step->start);
+}
+
+static void bts_complete_step(struct bts_tracee *tracee, struct pt_regs *regs)
+{
+	struct bts_trap *trap = &tracee->trap;
+	struct bts_step *step = &trap->step;
+	unsigned long absent;
+
+	/* It ran without a fault, so another thread brought the page in. */
+	if (step->insn.kind == BTS_INSN_TRUNCATED)
+		bts_decode_step(step);
+	/* Unless the trap came straight after a load of SS after all. */
+	if (regs->ip <= step->start || regs->ip > step->ip) {
+		if (!trap->in_rseq)
+			bts_record_step(tracee, regs->ip);
+		bts_hide_tf(trap, regs);
+	}
+
+	absent = bts_follow_rseq(tracee, regs->ip);
+	if (absent && absent != trap->rseq_requested)
+		bts_user_fault_in(absent);
+	trap->rseq_requested = absent;
+}
+
+static int bts_debug_trap(struct bts_tracee *tracee, struct pt_regs *regs, unsigned long *dr6)
+{
+	struct bts_trap *trap = &tracee->trap;
+	bool ours = trap->owns_tf;
+
+	if (!trap->stepping || !(*dr6 & DR_STEP))
+		return NOTIFY_DONE;
+	bts_complete_step(tracee, regs);
+	bts_cancel_step(trap, regs);
+	bts_stop_if_due(tracee);
+	if (!ours)
+		return NOTIFY_DONE;
+
+	/* If a watchpoint has fired as well, the kernel goes on to report that alone. */
+	*dr6 &= ~DR_STEP;
+	current->thread.virtual_dr6 &= ~DR_STEP;
+	return *dr6 || current->thread.virtual_dr6 ? NOTIFY_DONE : NOTIFY_STOP;
+}
+
+/* A uprobe emulates the instruction under it, or steps a copy with a trap flag of its own. */
+static void bts_breakpoint_trap(struct bts_tracee *tracee, struct pt_regs *regs)
+{
+	bts_cancel_step(&tracee->trap, regs);
+	if (test_bit(MMF_HAS_UPROBES, &current->mm->flags))
+		bts_record_gap(tracee, PTRACE_BTS_GAP_UNOBSERVED, regs->ip - 1);
+}
+
+/* Both exceptions arrive here with interrupts off, so the thread has not left its CPU. */
+static int bts_exception(struct notifier_block *block, unsigned long type, void *data)
+{
+	struct bts_tracee *tracee = bts_current();
+	struct die_args *args = data;
+	int result = NOTIFY_DONE;
+
+	if (!tracee || (type != DIE_DEBUG && type != DIE_INT3) || !user_mode(args->regs) ||
+	    bts_active_source(tracee) != &bts_trap_source)
+		return NOTIFY_DONE;
+	raw_spin_lock(&tracee->lock);
+	if (type == DIE_DEBUG)
+		result = bts_debug_trap(tracee, args->regs, (unsigned long *)args->err);
+	else
+		bts_breakpoint_trap(tracee, args->regs);
+	raw_spin_unlock(&tracee->lock);
+	return result;
+}
+
+/* After hardware breakpoints, which registered earlier with this priority, and before uprobes. */
+static struct notifier_block bts_exception_notifier = {
+	.notifier_call = bts_exception,
+	.priority = INT_MAX,
+};
+
+static int bts_trap_init(void)
+{
+	return register_die_notifier(&bts_exception_notifier);
+}
+
+static void bts_trap_exit(void)
+{
+	unregister_die_notifier(&bts_exception_notifier);
+}
+
+static int bts_trap_probe(void)
+{
+	return 0;
+}
+
+static int bts_trap_start(struct bts_tracee *tracee)
+{
+	tracee->trap = (struct bts_trap){};
+	return 0;
+}
+
+const struct bts_source bts_trap_source = {
+	.flag = PTRACE_BTS_O_TRAP,
+	.headroom = 1, /* a branch into a restartable sequence also leaves a gap */
+	.init = bts_trap_init,
+	.exit = bts_trap_exit,
+	.probe = bts_trap_probe,
+	.start = bts_trap_start,
+	.resume = bts_trap_resume,
+	.suspend = bts_trap_suspend,
+};
