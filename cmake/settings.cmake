@@ -9,6 +9,11 @@ set(CMAKE_CXX_FLAGS_RELEASE "-O2")
 # The quickest to compile that still runs the tests at a fair speed.
 set(CMAKE_C_FLAGS_DEV "-O1")
 set(CMAKE_CXX_FLAGS_DEV "-O1")
+# See sanitizers.cmake. The programs that the tests trace are built as in a release.
+set(CMAKE_C_FLAGS_SANITIZE "-O2")
+set(CMAKE_CXX_FLAGS_SANITIZE "-Og")
+set(CMAKE_C_FLAGS_FUZZ "-O1")
+set(CMAKE_CXX_FLAGS_FUZZ "-O1")
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)

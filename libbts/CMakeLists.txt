@@ -3,6 +3,8 @@ find_package(PkgConfig REQUIRED)
 find_package(fmt REQUIRED)
 find_library(ZYDIS_LIBRARY Zydis REQUIRED)
 pkg_check_modules(BTS_DEPENDENCIES REQUIRED IMPORTED_TARGET libdw libelf libzstd libcap)
+set(dependencies fmt::fmt ${ZYDIS_LIBRARY} PkgConfig::BTS_DEPENDENCIES)
+set(public_headers ${CMAKE_CURRENT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/kernel/uapi)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 add_library(bts_static STATIC ${sources})
@@ -10,10 +12,30 @@ set_target_properties(bts_static PROPERTIES
   POSITION_INDEPENDENT_CODE ON
   CXX_VISIBILITY_PRESET hidden
   VISIBILITY_INLINES_HIDDEN ON)
-target_include_directories(bts_static
-  PUBLIC include ${PROJECT_SOURCE_DIR}/kernel/uapi
-  PRIVATE .)
-target_link_libraries(bts_static PRIVATE fmt::fmt ${ZYDIS_LIBRARY} PkgConfig::BTS_DEPENDENCIES)
+target_include_directories(bts_static PUBLIC ${public_headers} PRIVATE .)
+target_link_libraries(bts_static PUBLIC bts_instrumentation PRIVATE ${dependencies})
+target_compile_features(bts_static INTERFACE cxx_std_20)
+# scripts/check-abi reads the types from the debug information.
+target_compile_options(bts_static PRIVATE $<$<CONFIG:Release>:-g -fno-var-tracking>)
+set_source_files_properties(capi/version.cpp PROPERTIES
+  COMPILE_DEFINITIONS BTS_VERSION="${PROJECT_VERSION}")
+
+# The shared library is the same objects again.
+add_library(bts SHARED $<TARGET_OBJECTS:bts_static>)
+set(export_map ${CMAKE_CURRENT_SOURCE_DIR}/libbts.map)
+set_target_properties(bts PROPERTIES
+  LINKER_LANGUAGE CXX
+  VERSION ${BTS_ABI_VERSION}.${PROJECT_VERSION_MINOR}.${PROJECT_VERSION_PATCH}
+  SOVERSION ${BTS_ABI_VERSION}
+  LINK_DEPENDS ${export_map})
+target_link_options(bts PRIVATE
+  LINKER:--version-script=${export_map} LINKER:-z,defs,-z,relro,-z,now,--as-needed)
+target_include_directories(bts INTERFACE "$<BUILD_INTERFACE:${public_headers}>")
+target_link_libraries(bts PUBLIC $<BUILD_INTERFACE:bts_instrumentation> PRIVATE ${dependencies})
+target_compile_features(bts INTERFACE cxx_std_20)
+
+add_library(bts::bts ALIAS bts)
+add_library(bts::static ALIAS bts_static)
 
 # For tests and benchmarks that reach behind the public headers.
 add_library(bts_internal INTERFACE)

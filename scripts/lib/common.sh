@@ -1,4 +1,5 @@
 # shellcheck shell=bash
+# SPDX-License-Identifier: MIT
 # Sourced by the scripts beside this folder: locations, messages and package installation.
 
 project_root=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
@@ -26,16 +27,55 @@ as_root() {
   fi
 }
 
-# Installs those of the named Debian packages that are missing. Speaks on standard error only.
-need_packages() {
-  local package missing=()
+# stage NAME COMMAND...: runs COMMAND and says how long it took.
+stage() {
+  local TIMEFORMAT="${0##*/}: $1 took %0R s (CPU: %0U s user, %0S s system)"
+  say "$1"
+  shift
+  time "$@"
+}
+
+# Prints those of the named Debian packages that are not installed.
+missing_packages() {
+  local package
   for package; do
-    [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] ||
-      missing+=("$package")
+    [[ $(dpkg-query -W -f '${db:Status-Status}\n' "$package" 2>/dev/null) =~ (^|$'\n')installed ]] ||
+      echo "$package"
   done
+}
+
+# Installs those of the named Debian packages that are missing. Speaks on standard error only.
+# Scripts that run side by side take turns.
+need_packages() {
+  local missing
+  mapfile -t missing < <(missing_packages "$@")
   ((${#missing[@]})) || return 0
+  command -v apt-get >/dev/null || die "this is not Debian: see docs/installing.md for what to install"
   say "installing ${missing[*]}"
-  as_root apt-get -qq update >&2 || say "some package lists could not be refreshed"
-  as_root env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=600 \
-    install -y --no-install-recommends "${missing[@]}" >&2
+  mkdir -p "$cache_dir"
+  (
+    flock 8
+    as_root apt-get -qq update || say "some package lists could not be refreshed"
+    as_root env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=600 \
+      -o Dpkg::Use-Pty=0 -o Acquire::Retries=3 install -y --no-install-recommends \
+      "${missing[@]}" </dev/null >/dev/null
+  ) 8>"$cache_dir/apt.lock" >&2
+}
+
+# Starts a command beside the script, which may have one at a time. If the script ends first, the
+# command and its children are stopped.
+in_background() {
+  set -m
+  "$@" </dev/null &
+  background_pid=$!
+  set +m
+  trap 'kill -- "-$background_pid" 2>/dev/null || true' EXIT
+}
+
+# Returns the status of the command that in_background started.
+wait_for_background() {
+  local status=0
+  wait "$background_pid" || status=$?
+  trap - EXIT
+  return "$status"
 }

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 // A subcommand is a class in a file of its own, which ends with one line such as
 //
-//   const registration<show_command> registered("show", "Print the records of a trace");
+//   const registration<show_command> register_show("show", "Print the records of a trace");
 #pragma once
 
 #include <memory>

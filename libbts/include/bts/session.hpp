@@ -210,7 +210,7 @@ class BTS_API session final : public trace {
   void forget(thread_id thread);
 
  private:
-  class implementation;
+  class BTS_LOCAL implementation;
   explicit session(std::unique_ptr<implementation> state);
   std::unique_ptr<implementation> state_;
 };

@@ -1,0 +1,28 @@
+# shellcheck shell=bash
+# SPDX-License-Identifier: MIT
+# What the scripts install on top of a minimal Debian 12. scripts/vm and scripts/check-module
+# install what guests and the module need by themselves.
+# shellcheck disable=SC2034  # Used by the scripts that source this file.
+
+build_packages=(
+  g++ cmake ninja-build pkgconf
+  libcap-dev libcli11-dev libdw-dev libelf-dev libfmt-dev libzstd-dev libzydis-dev
+  nlohmann-json3-dev
+)
+
+# To configure and compile the tests and the benchmarks.
+test_build_packages=(
+  "${build_packages[@]}"
+  gcc-multilib libbenchmark-dev libgmock-dev libgtest-dev librapidcheck-dev
+)
+
+package_packages=("${build_packages[@]}" dpkg-dev file)
+
+test_packages=(
+  "${test_build_packages[@]}" "${package_packages[@]}"
+  abigail-tools bash-completion gdb git groff-base jq make procps xz-utils
+)
+
+lint_packages=("${test_build_packages[@]}" clang-format-19 clang-tidy-19 git jq shellcheck)
+
+fuzz_packages=("${test_build_packages[@]}" clang-19 libclang-rt-19-dev llvm-19)
