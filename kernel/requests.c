@@ -123,7 +123,7 @@ long bts_request(struct task_struct *child, long request, void __user *addr, uns
 	struct bts_tracee *tracee = bts_tracee_find(child);
 
 	if (tracee)
-		bts_tracee_flush(tracee);
+		bts_tracee_refresh(tracee);
 	if (request == PTRACE_BTS_CONFIG)
 		return bts_request_config(child, addr, data);
 	if (!tracee)

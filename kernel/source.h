@@ -19,6 +19,8 @@ struct pt_regs;
  * @probe:	0 if this machine can run the source, or -EOPNOTSUPP.
  * @start:	begin recording a thread that is in a ptrace stop. Runs in the
  *		tracer. A failure must leave nothing behind.
+ * @revive:	before each request, start again if something has ended the
+ *		recording since @start. Runs in the tracer. Optional.
  * @stop:	undo @start. None of the calls below is running or will follow.
  *		The thread may be running or dead. Optional.
  *
@@ -36,6 +38,7 @@ struct bts_source {
 	void (*exit)(void);
 	int (*probe)(void);
 	int (*start)(struct bts_tracee *tracee);
+	void (*revive)(struct bts_tracee *tracee);
 	void (*stop)(struct bts_tracee *tracee);
 	void (*resume)(struct bts_tracee *tracee, struct pt_regs *regs);
 	void (*suspend)(struct bts_tracee *tracee);

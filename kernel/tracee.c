@@ -78,8 +78,12 @@ static void bts_flush_source(struct bts_tracee *tracee)
 		source->flush(tracee);
 }
 
-void bts_tracee_flush(struct bts_tracee *tracee)
+void bts_tracee_refresh(struct bts_tracee *tracee)
 {
+	const struct bts_source *source = bts_active_source(tracee);
+
+	if (source && source->revive)
+		source->revive(tracee);
 	raw_spin_lock_irq(&tracee->lock);
 	bts_flush_source(tracee);
 	raw_spin_unlock_irq(&tracee->lock);

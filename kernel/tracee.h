@@ -9,11 +9,10 @@
 #include <linux/spinlock.h>
 #include <linux/workqueue.h>
 
+#include "hardware.h"
 #include "ring.h"
 #include "source.h"
 #include "trap.h"
-
-struct bts_hardware;
 
 /*
  * The life of a tracee:
@@ -45,7 +44,8 @@ struct bts_tracee {
 	u32 signal;
 	const struct bts_source *source; /* started only if TRACE is set */
 	struct bts_trap trap;
-	struct bts_hardware *hardware;
+	struct bts_hardware hardware;
+	unsigned long vsyscall_ip; /* where the thread entered the vsyscall page, or 0 */
 
 	/* The SIGNAL stop; see stop.c. */
 	u64 stop_at_room;
@@ -87,7 +87,7 @@ struct bts_tracee *bts_tracee_find(const struct task_struct *task);
 struct bts_tracee *bts_tracee_create(struct task_struct *task);
 void bts_tracee_attach(struct bts_tracee *tracee);
 void bts_tracee_discard(struct bts_tracee *tracee); /* in place of attaching it */
-void bts_tracee_flush(struct bts_tracee *tracee);
+void bts_tracee_refresh(struct bts_tracee *tracee);
 void bts_tracee_end(struct bts_tracee *tracee);
 
 /* Waits until the tracees unlinked so far have given back their memory and their source. */

@@ -19,10 +19,10 @@
 #include <linux/sched/task_stack.h>
 #include <linux/uprobes.h>
 #include <asm/debugreg.h>
-#include <uapi/asm/vsyscall.h>
 
 #include "stop.h"
 #include "tracee.h"
+#include "vsyscall.h"
 
 /* A trap is certain to be held back by the first of several loads of SS only. */
 #define BTS_MAX_SS_LOADS 8
@@ -70,20 +70,6 @@ static unsigned long bts_follow_rseq(struct bts_tracee *tracee, unsigned long ip
 	return absent;
 }
 
-/* The kernel emulates the functions of the vsyscall page, their return too, or sends a signal. */
-static void bts_follow_vsyscall(struct bts_tracee *tracee, struct pt_regs *regs)
-{
-	struct bts_trap *trap = &tracee->trap;
-
-	if (!trap->vsyscall_ip)
-		return;
-	if (regs->ip != trap->vsyscall_ip)
-		bts_record_gap(tracee, PTRACE_BTS_GAP_UNOBSERVED, trap->vsyscall_ip);
-	else if (!task_sigpending(current))
-		return;
-	trap->vsyscall_ip = 0;
-}
-
 /* Finds the instruction after which the trap will come. */
 static void bts_decode_step(struct bts_step *step)
 {
@@ -112,11 +98,10 @@ static void bts_trap_resume(struct bts_tracee *tracee, struct pt_regs *regs)
 	struct bts_step *step = &trap->step;
 
 	bts_cancel_step(trap, regs);
-	bts_follow_vsyscall(tracee, regs);
+	bts_follow_vsyscall(tracee);
 	if (bts_uprobe_is_stepping())
 		return;
-	if ((regs->ip & PAGE_MASK) == VSYSCALL_ADDR)
-		trap->vsyscall_ip = regs->ip;
+	bts_note_vsyscall(tracee, regs->ip);
 	if (regs->ip != trap->rseq_checked_ip)
 		bts_follow_rseq(tracee, regs->ip);
 
@@ -137,7 +122,7 @@ static void bts_trap_resume(struct bts_tracee *tracee, struct pt_regs *regs)
 static void bts_trap_suspend(struct bts_tracee *tracee)
 {
 	bts_cancel_step(&tracee->trap, current_pt_regs());
-	bts_follow_vsyscall(tracee, current_pt_regs());
+	bts_follow_vsyscall(tracee);
 }
 
 /* Undoes what our trap flag did to an instruction that reads or writes the flags. */
@@ -211,10 +196,13 @@ static int bts_debug_trap(struct bts_tracee *tracee, struct pt_regs *regs, unsig
 	return *dr6 || current->thread.virtual_dr6 ? NOTIFY_DONE : NOTIFY_STOP;
 }
 
-/* A uprobe emulates the instruction under it, or steps a copy with a trap flag of its own. */
+/*
+ * A uprobe emulates the instruction under it, or steps a copy with a trap flag
+ * of its own. That is a gap under every source.
+ */
 static void bts_breakpoint_trap(struct bts_tracee *tracee, struct pt_regs *regs)
 {
-	bts_cancel_step(&tracee->trap, regs);
+	bts_tracee_suspend(tracee);
 	if (test_bit(MMF_HAS_UPROBES, &current->mm->flags))
 		bts_record_gap(tracee, PTRACE_BTS_GAP_UNOBSERVED, regs->ip - 1);
 }
@@ -227,7 +215,7 @@ static int bts_exception(struct notifier_block *block, unsigned long type, void 
 	int result = NOTIFY_DONE;
 
 	if (!tracee || (type != DIE_DEBUG && type != DIE_INT3) || !user_mode(args->regs) ||
-	    bts_active_source(tracee) != &bts_trap_source)
+	    !bts_active_source(tracee))
 		return NOTIFY_DONE;
 	raw_spin_lock(&tracee->lock);
 	if (type == DIE_DEBUG)

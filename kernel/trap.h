@@ -25,8 +25,6 @@ struct bts_trap {
 	bool in_rseq;
 	unsigned long rseq_checked_ip; /* @in_rseq is known to be right there */
 	unsigned long rseq_requested;  /* the declaration last asked to be faulted in */
-
-	unsigned long vsyscall_ip; /* where the thread entered the vsyscall page, or 0 */
 };
 
 #endif /* BTS_TRAP_H */
