@@ -87,6 +87,7 @@ static int __init bts_init(void)
 
 	if (err)
 		return err;
+	bts_stop_init();
 	err = bts_sources_init();
 	if (err)
 		goto exit_tracees;

@@ -11,7 +11,8 @@
  */
 #include <linux/irq_work.h>
 #include <linux/sched/signal.h>
-#include <asm/irq_regs.h>
+#include <linux/sched/task_stack.h>
+#include <asm/syscall.h>
 
 #include "compat.h"
 #include "stop.h"
@@ -61,17 +62,16 @@ void bts_stop_if_due(struct bts_tracee *tracee)
 static void bts_kicked(struct irq_work *work)
 {
 	struct bts_tracee *tracee = bts_current();
-	struct pt_regs *regs = get_irq_regs();
 
 	/* A system call must not be interrupted. Its return will kick again. */
-	if (!tracee || !regs || !user_mode(regs))
+	if (!tracee || syscall_get_nr(current, task_pt_regs(current)) >= 0)
 		return;
 	raw_spin_lock(&tracee->lock);
 	bts_stop_if_due(tracee);
 	raw_spin_unlock(&tracee->lock);
 }
 
-static DEFINE_PER_CPU(struct irq_work, bts_kick_work) = IRQ_WORK_INIT_HARD(bts_kicked);
+static DEFINE_PER_CPU(struct irq_work, bts_kick_work);
 
 void bts_kick(void)
 {
@@ -143,6 +143,15 @@ void bts_stop_withdraw(struct task_struct *task)
 	if (bts_stop_reported(task, task->exit_code))
 		task->exit_code = 0;
 	spin_unlock(&sighand->siglock);
+}
+
+/* Not a static initialiser: the module loader does not relocate per-CPU data. */
+void bts_stop_init(void)
+{
+	int cpu;
+
+	for_each_possible_cpu(cpu)
+		per_cpu(bts_kick_work, cpu) = IRQ_WORK_INIT_HARD(bts_kicked);
 }
 
 void bts_stop_exit(void)

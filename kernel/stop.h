@@ -31,6 +31,7 @@ bool bts_stop_reported(const struct task_struct *task, unsigned long signal);
 /* Keeps the signal from a thread whose tracee has just ended. Needs the tasklist lock. */
 void bts_stop_withdraw(struct task_struct *task);
 
+void bts_stop_init(void);
 void bts_stop_exit(void);
 
 #endif /* BTS_STOP_H */
