@@ -6,7 +6,7 @@
 
 build_packages=(
   g++ cmake ninja-build pkgconf
-  libcap-dev libcli11-dev libdw-dev libelf-dev libfmt-dev libzstd-dev libzydis-dev
+  libcap-dev libcli11-dev libdw-dev libelf-dev libfmt-dev libzstd-dev libzydis-dev zlib1g-dev
   nlohmann-json3-dev
 )
 

@@ -5,6 +5,7 @@
 #include <sys/types.h>
 
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <span>
 #include <string>
@@ -38,8 +39,8 @@ struct run_info {
 // Writes a trace file front to back, so the target may be a pipe or a device.
 //
 // The calls that return nothing remember the first failure: status() tells of it, and from then
-// on they do nothing. Memory does not grow with the number of records or of ended threads, except
-// for an index of a few bytes a chunk. Use a writer from one thread at a time.
+// on they do nothing. Memory does not grow with the number of records or of ended threads. Use a
+// writer from one thread at a time.
 class BTS_API trace_writer final : public trace_sink {
  public:
   // Fails with permission_denied, not_found or system if `path` can't be written. A new file has
@@ -67,11 +68,15 @@ class BTS_API trace_writer final : public trace_sink {
 
   // Puts the file at its path now, so that what has been written survives the writer's death.
   result<void> publish();
-  // Makes what has been written so far a whole trace. Writing may go on afterwards.
+  // Makes what has been written so far a whole trace. Writing may go on afterwards: until the next
+  // checkpoint, readers see this one.
   result<void> checkpoint();
   // checkpoint(), publish() and close. After a failure, an unpublished file leaves whatever is at
   // the path alone, and a published one holds the chunks that were written whole.
   result<void> finish();
+  // A second writer for the same path that starts with all that this one was given: for a snapshot
+  // that later writing leaves alone. unsupported once published, and for a pipe or a device.
+  result<trace_writer> duplicate();
 
   // The first failure: `system` with the errno of the write, or invalid_argument if a thread's
   // records went backwards or an event was too large for the format.
@@ -80,7 +85,7 @@ class BTS_API trace_writer final : public trace_sink {
   [[nodiscard]] std::uint64_t bytes_written() const;
 
  private:
-  class implementation;
+  class BTS_LOCAL implementation;
   explicit trace_writer(std::unique_ptr<implementation> state);
   std::unique_ptr<implementation> state_;
 };
@@ -107,13 +112,14 @@ class BTS_API trace_file final : public trace {
   [[nodiscard]] const run_info& run() const;
   // The copy of /tmp/perf-PID.map; empty if there is none.
   [[nodiscard]] std::string_view jit_map(pid_t pid) const;
+  [[nodiscard]] const std::map<pid_t, std::string>& jit_maps() const;
 
   // What is damaged or missing, a sentence each. A chunk of records is checked when it is first
   // read, so ask after reading.
   [[nodiscard]] std::vector<std::string> damage() const;
 
  private:
-  class implementation;
+  class BTS_LOCAL implementation;
   explicit trace_file(std::unique_ptr<implementation> state);
   std::unique_ptr<implementation> state_;
 };

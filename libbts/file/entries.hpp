@@ -1,0 +1,114 @@
+// SPDX-License-Identifier: MIT
+// All that a trace holds besides records. An entry is a type, a size and the fields listed here,
+// so a reader skips types that it does not know and fields that were added at the end.
+#pragma once
+
+#include <concepts>
+#include <cstdint>
+#include <type_traits>
+
+#include <bts/trace_file.hpp>
+
+namespace bts::file {
+
+enum class entry_type : std::uint32_t {
+  run = 1,
+  thread = 2,
+  jit_map = 3,
+  // Objects that events share. Each starts with the number by which they refer to it.
+  mapping = 4,
+  copy = 5,
+  // An event's type is this plus its index in event::what. It starts with its thread and sequence.
+  first_event = 32,
+};
+
+// The index is stored, so event::what may only grow at its end.
+template <std::size_t Index, typename Event>
+inline constexpr bool event_is =
+    std::same_as<std::variant_alternative_t<Index, decltype(event::what)>, Event>;
+static_assert(event_is<0, thread_started> && event_is<1, thread_ended> &&
+              event_is<2, signal_delivered> && event_is<3, signal_returned> &&
+              event_is<4, pc_moved> && event_is<5, rseq_aborted> && event_is<6, program_executed> &&
+              event_is<7, code_mapped> && event_is<8, code_unmapped> && event_is<9, code_saved>);
+
+struct thread_entry {
+  thread_info info;
+  sequence_range written;  // Its records in the chunks before this entry.
+};
+
+// T, const or not: a writer passes one and a reader the other.
+template <typename Given, typename... T>
+concept any_of = (std::same_as<std::remove_const_t<Given>, T> || ...);
+
+// `io` is called with plain fields. It also has list(), shared() and if_present().
+
+void fields(auto& io, any_of<run_info> auto& run) {
+  io.list(run.command);
+  io(run.source, run.pid, run.end, run.wait_status);
+  io.list(run.failures);
+}
+
+void fields(auto& io, any_of<thread_entry> auto& thread) {
+  auto& info = thread.info;
+  io(info.id, info.pid, info.tid, info.name, info.source, info.is_32_bit, info.ended);
+  io(thread.written.oldest, thread.written.total);
+}
+
+void fields(auto& io, any_of<code_mapping> auto& code) {
+  io(code.start, code.end, code.file_offset, code.image_offset, code.path, code.build_id,
+     code.has_file);
+}
+
+void fields(auto& io, any_of<code_copy> auto& copy) {
+  io(copy.address, copy.contents);
+}
+
+void fields(auto& io, any_of<std::uint64_t> auto& number) {
+  io(number);
+}
+
+void fields(auto& io, any_of<crash_state> auto& crash) {
+  auto& r = crash.regs;
+  io(r.r15, r.r14, r.r13, r.r12, r.rbp, r.rbx, r.r11, r.r10, r.r9, r.r8, r.rax, r.rcx, r.rdx, r.rsi,
+     r.rdi, r.orig_rax, r.rip, r.cs, r.eflags, r.rsp, r.ss, r.fs_base, r.gs_base, r.ds, r.es, r.fs,
+     r.gs);
+  io(crash.code, crash.stack);
+  io.if_present(crash.branch_target);
+}
+
+void fields(auto& io, any_of<thread_started> auto& started) {
+  io(started.pc, started.parent_tid);
+}
+
+void fields(auto& io, any_of<thread_ended> auto& ended) {
+  io(ended.pc, ended.detached, ended.wait_status);
+}
+
+void fields(auto& io, any_of<signal_delivered> auto& signal) {
+  io(signal.number, signal.code, signal.fault_address, signal.pc, signal.handler);
+  io.if_present(signal.crash);
+}
+
+void fields(auto& io, any_of<signal_returned, pc_moved, rseq_aborted> auto& move) {
+  io(move.from, move.to);
+}
+
+void fields(auto& io, any_of<program_executed> auto& executed) {
+  io(executed.path, executed.pc, executed.is_32_bit);
+}
+
+void fields(auto& io, any_of<code_mapped> auto& mapped) {
+  io.shared(mapped.mapping);
+  io(mapped.uncertain_since);
+}
+
+void fields(auto& io, any_of<code_unmapped> auto& unmapped) {
+  io(unmapped.start, unmapped.end, unmapped.uncertain_since, unmapped.by_tid);
+}
+
+void fields(auto& io, any_of<code_saved> auto& saved) {
+  io.shared(saved.copy);
+  io(saved.uncertain_since);
+}
+
+}  // namespace bts::file
