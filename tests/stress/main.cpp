@@ -92,7 +92,7 @@ void cycle_cpu(dice& random) {
 
 void cycle_module(const char* path) {
   board->unloading = true;
-  if (unload_module(300, 2000)) {
+  if (unload_module(1000, 2000)) {
     board->note(occurrence::unload);
     load_module(path);
   }

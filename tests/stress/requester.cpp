@@ -38,9 +38,9 @@ void check_records(const void* records, long count) {
 
 }  // namespace
 
-requester::requester(std::uint64_t seed, bool allocates_often)
+requester::requester(std::uint64_t seed, bool allocates)
     : random_(seed),
-      allocates_often_(allocates_often),
+      allocates_(allocates),
       arena_(static_cast<char*>(mmap(nullptr, writable_size + 2 * page, PROT_READ | PROT_WRITE,
                                      MAP_PRIVATE | MAP_ANONYMOUS, -1, 0))) {
   if (arena_ == MAP_FAILED) fail("mmap: %m");
@@ -48,11 +48,11 @@ requester::requester(std::uint64_t seed, bool allocates_often)
   mprotect(arena_ + writable_size + page, page, PROT_NONE);
 }
 
-// Any request may also meet a dead or unconfigured thread (ESRCH), or no module (EIO).
+// Any request may also meet a dead or unconfigured thread (ESRCH), or no module (EIO). Those
+// don't count.
 long requester::send(pid_t thread, int request, void* address, std::uint64_t data,
                      std::initializer_list<int> errors) {
   const long result = syscall(SYS_ptrace, request, thread, address, data);
-  ++board->requests;
   if (result >= 0) {
     if (request > PTRACE_BTS_OPEN) fail("the unknown request %d succeeded", request);
     board->note(static_cast<occurrence>(request - PTRACE_BTS_CONFIG));
@@ -60,17 +60,24 @@ long requester::send(pid_t thread, int request, void* address, std::uint64_t dat
     board->note(occurrence::refusal);
   } else if (errno != ESRCH && errno != EIO) {
     fail("request %d (%p, %#lx): %m", request, address, data);
+  } else {
+    return result;
   }
+  ++board->requests;
   return result;
 }
 
-// Mostly a place for `size` bytes; sometimes one that is wholly or partly unusable.
-void* requester::place(std::size_t size) {
+// Somewhere that `size` bytes can't be written, or only some of them.
+void* requester::bad_place(std::size_t size) {
   char* const end = arena_ + writable_size;
-  if (!random_.one_in(6)) return arena_ + (random_.one_in(4) ? random_.below(page) : 0);
   return random_.pick<void*>(
       {nullptr, end, end + page, end + page - 8, end - std::min(size / 2, writable_size),
        reinterpret_cast<void*>(huge - 7), reinterpret_cast<void*>(0x8000'0000'0000'0000)});
+}
+
+void* requester::place(std::size_t size) {
+  if (random_.one_in(6)) return bad_place(size);
+  return arena_ + (random_.one_in(4) ? random_.below(page) : 0);
 }
 
 std::uint64_t requester::size_near(std::uint64_t right) {
@@ -79,29 +86,34 @@ std::uint64_t requester::size_near(std::uint64_t right) {
       {0, 1, right - 1, right + 1, 1UL << 31, (1UL << 32) + right, 1UL << 63, huge, random_.any()});
 }
 
-void requester::config(pid_t thread, std::uint32_t size, std::uint32_t flags,
-                       std::uint32_t signal) {
-  const ptrace_bts_config config{size, flags, signal, 0};
-  std::memcpy(arena_, &config, sizeof config);
-  send(thread, PTRACE_BTS_CONFIG, place(sizeof config), size_near(sizeof config),
-       {EFAULT, EINVAL, E2BIG, ENOMEM, EOPNOTSUPP, EBUSY, EINTR});
+void requester::config(pid_t thread, void* address, std::uint64_t size) {
+  send(thread, PTRACE_BTS_CONFIG, address, size,
+       {EFAULT, EINVAL, E2BIG, ENOMEM, EOPNOTSUPP, EBUSY});
 }
 
 void requester::start_tracing(pid_t thread) {
-  if (!allocates_often_ && !random_.one_in(8)) return;
+  if (!allocates_) return;
   const std::uint32_t options = (random_.any() & (PTRACE_BTS_O_SCHED | PTRACE_BTS_O_SIGNAL)) |
                                 random_.pick({0, PTRACE_BTS_O_TRAP, PTRACE_BTS_O_HARDWARE});
-  config(thread, random_.pick({16, 500, 8192}) * record_size,
-         PTRACE_BTS_O_ALLOC | PTRACE_BTS_O_TRACE | options, SIGUSR2);
+  const auto records = random_.pick<std::uint32_t>({16, 500, 6200});
+  ptrace_bts_config wanted{static_cast<std::uint32_t>(records * record_size),
+                           PTRACE_BTS_O_ALLOC | PTRACE_BTS_O_TRACE | options, SIGUSR2, 0};
+  config(thread, &wanted, sizeof wanted);
+}
+
+void requester::keep_tracing(pid_t thread) {
+  if (send(thread, PTRACE_BTS_SIZE, nullptr, 0, {}) < 0) start_tracing(thread);
 }
 
 void requester::random_config(pid_t thread) {
   const auto any = static_cast<std::uint32_t>(random_.any());
-  const auto size = random_.pick<std::uint32_t>(
-      {0, 1, 23, 24, 25, 48, 4096, any % 20000, 200'000, ~0U, 1U << 31});
-  std::uint32_t flags = random_.one_in(10) ? any : any & 0x3f;
-  if (!allocates_often_) flags &= ~PTRACE_BTS_O_ALLOC;
-  config(thread, size, flags, random_.pick<std::uint32_t>({SIGUSR2, SIGUSR2, SIGUSR2, 0, 65, ~0U}));
+  ptrace_bts_config wanted{random_.pick<std::uint32_t>(
+                               {0, 1, 23, 24, 25, 48, 4096, any % 20000, 200'000, ~0U, 1U << 31}),
+                           random_.one_in(10) ? any : any & 0x3f,
+                           random_.pick<std::uint32_t>({SIGUSR2, SIGUSR2, SIGUSR2, 0, 65, ~0U}),
+                           any};
+  if (!allocates_) wanted.flags &= ~PTRACE_BTS_O_ALLOC;
+  config(thread, random_.one_in(8) ? bad_place(sizeof wanted) : &wanted, size_near(sizeof wanted));
 }
 
 void requester::status(pid_t thread) {

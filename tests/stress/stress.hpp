@@ -58,11 +58,11 @@ enum class occurrence {
 
 // Lives in memory that every process of the run shares.
 struct scoreboard {
-  std::atomic<std::uint64_t> requests;  // Only those made of a thread in a ptrace stop.
+  std::atomic<std::uint64_t> requests;  // Only those that the module served or refused.
   std::array<std::atomic<std::uint64_t>, static_cast<std::size_t>(occurrence::count)> occurrences;
   std::atomic<bool> failed;
   std::atomic<bool> finished;
-  std::atomic<bool> unloading;  // New tracers allocate seldom, so that the module falls idle.
+  std::atomic<bool> unloading;  // New tracers allocate nothing, so that the module falls idle.
 
   void note(occurrence what) { ++occurrences[static_cast<std::size_t>(what)]; }
 };

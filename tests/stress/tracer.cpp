@@ -43,13 +43,12 @@ class tracer {
   void run() {
     launch();
     // Without the module too, a stepped thread may get a SIGTRAP once its tracer has gone.
-    const bool may_step = random_.one_in(3);
-    if (may_step || random_.one_in(4)) {
-      kill_later(subject_, random_.below(200'000));
+    may_step_ = random_.one_in(3);
+    if (may_step_ || random_.one_in(4)) {
+      kill_later(subject_, random_.below(400'000));
     } else if (random_.one_in(2)) {
-      kill_later(getpid(), random_.below(100'000));
+      kill_later(getpid(), random_.below(300'000));
     }
-    may_step_ = may_step;
     for (std::uint64_t stops = 5 + random_.below(40); stops > 0 && handle_next_stop();) --stops;
     if (may_step_) kill(subject_, SIGKILL);
     if (random_.one_in(2)) requests_.close_descriptors();
@@ -91,12 +90,12 @@ class tracer {
     }
     const int event = status >> 16;
     if (event == PTRACE_EVENT_EXEC) board->note(occurrence::subject_exec);
-    if (event == PTRACE_EVENT_STOP) requests_.start_tracing(thread);
     if (WSTOPSIG(status) == SIGUSR2) board->note(occurrence::signal_stop);
-    for (std::uint64_t count = random_.below(60); count > 0; --count) {
+    for (std::uint64_t count = random_.below(100); count > 0; --count) {
       requests_.request(thread);
       if (random_.one_in(12)) requests_.use_descriptor();
     }
+    if (!random_.one_in(10)) requests_.keep_tracing(thread);
     resume(thread, WSTOPSIG(status) == SIGUSR1 ? SIGUSR1 : 0);
     return true;
   }
