@@ -31,6 +31,8 @@
 #define MISC_ENABLE_PEBS_UNAVAILABLE (1 << 12)
 
 enum { PMU_VERSION = 2, COUNTERS = 4, COUNTER_BITS = 48, ARCHITECTURAL_EVENTS = 7 };
+/* These always read as zero. Linux 6.12 warns at boot if there are none. */
+enum { FIXED_COUNTERS = 3 };
 
 /* Byte offsets in the debug store's management area, and in one record. */
 enum { DS_BASE = 0, DS_INDEX = 8, DS_MAXIMUM = 16, DS_THRESHOLD = 24 };
@@ -44,7 +46,8 @@ void bts_adjust_cpuid(uint32_t leaf, uint32_t *eax, uint32_t *ebx, uint32_t *ecx
 	} else if (leaf == 0xa) {
 		*eax = PMU_VERSION | COUNTERS << 8 | COUNTER_BITS << 16 |
 		       ARCHITECTURAL_EVENTS << 24;
-		*ebx = *ecx = *edx = 0;
+		*ebx = *ecx = 0;
+		*edx = FIXED_COUNTERS | COUNTER_BITS << 5;
 	}
 }
 

@@ -25,6 +25,7 @@ constexpr std::uint32_t big_ring = 9 * page / record_size;
 // Each call is a new user, so that no test waits for another's memory to be released.
 template <class function>
 void as_unprivileged_user(function body) {
+  std::fflush(stdout);
   const pid_t child = fork();
   if (child == 0) {
     const rlimit limit{memory_limit, memory_limit};
