@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 #include <linux/module.h>
 #include <linux/nospec.h>
+#include <linux/pagemap.h>
 #include <linux/rseq.h>
 #include <linux/sched.h>
 #include <linux/slab.h>
@@ -119,17 +120,16 @@ bool bts_user_in_rseq(unsigned long ip, unsigned long *absent)
 
 struct bts_fault_in {
 	struct callback_head work;
-	const u8 __user *address;
+	const char __user *address;
 };
 
 static void bts_fault_in(struct callback_head *work)
 {
 	struct bts_fault_in *request = container_of(work, struct bts_fault_in, work);
-	u8 byte;
 
-	/* The page is wanted, not the byte; and a bad address is for rseq itself to punish. */
+	/* A bad address is for rseq itself to punish. */
 	if (current->mm)
-		(void)!get_user(byte, request->address);
+		fault_in_readable(request->address, sizeof(struct rseq_cs));
 	kfree(request);
 	module_put(THIS_MODULE);
 }
@@ -141,7 +141,7 @@ void bts_user_fault_in(unsigned long address)
 	if (!request)
 		return;
 	__module_get(THIS_MODULE);
-	request->address = (const u8 __user *)address;
+	request->address = (const char __user *)address;
 	request->work.func = bts_fault_in;
 	/* task_work_add() is not exported. TIF_NOTIFY_RESUME would abort the sequence. */
 	request->work.next = READ_ONCE(current->task_works);
