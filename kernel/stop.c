@@ -103,6 +103,14 @@ static int bts_dequeue_stop_of(struct task_struct *task, sigset_t *mask, kernel_
 	return bts_dequeue_stop(mask, info, type);
 }
 
+/* Such a signal is one that the thread is dying of. It would bypass the tracer. */
+static bool bts_signal_is_immutable(int signal)
+{
+	const struct sighand_struct *sighand = rcu_dereference_raw(current->sighand);
+
+	return sighand->action[signal - 1].sa.sa_flags & SA_IMMUTABLE;
+}
+
 /*
  * The caller holds the siglock, and keeps it until the thread has stopped. So
  * bts_stop_withdraw() either finds the stop, or the tracee had ended before.
@@ -116,9 +124,7 @@ void bts_stop_at_dequeue(struct pt_regs *regs)
 	if (!tracee || mask != (unsigned long)&current->blocked)
 		return;
 	raw_spin_lock(&tracee->lock);
-	/* An immutable signal is one that the thread is dying of: it would bypass the tracer. */
-	if (bts_stop_due(tracee) &&
-	    !(current->sighand->action[tracee->signal - 1].sa.sa_flags & SA_IMMUTABLE)) {
+	if (bts_stop_due(tracee) && !bts_signal_is_immutable(tracee->signal)) {
 		tracee->stop_after = BTS_STOP_TAKEN;
 		regs->ip = BTS_DEQUEUE_SIGNAL_TAKES_TASK ? (unsigned long)bts_dequeue_stop_of
 							 : (unsigned long)bts_dequeue_stop;

@@ -190,8 +190,12 @@ static int bts_debug_trap(struct bts_tracee *tracee, struct pt_regs *regs, unsig
 	if (!ours)
 		return NOTIFY_DONE;
 
-	/* If a watchpoint has fired as well, the kernel goes on to report that alone. */
-	*dr6 &= ~DR_STEP;
+	/*
+	 * A watchpoint that has fired as well is in virtual_dr6 by now, and the
+	 * kernel goes on to report that alone. What is left in @dr6 is a breakpoint
+	 * on the next instruction, which will raise an exception of its own.
+	 */
+	*dr6 &= ~(DR_STEP | DR_TRAP_BITS);
 	current->thread.virtual_dr6 &= ~DR_STEP;
 	return *dr6 || current->thread.virtual_dr6 ? NOTIFY_DONE : NOTIFY_STOP;
 }

@@ -57,7 +57,7 @@ void expect_trace(const std::function<void()>& body, const entry* expected, int 
   tracee child(body);
   child.start(trace, 1000);
   ASSERT_EQ(child.run(), stop);
-  EXPECT_EQ(child.drain(), listed(expected));
+  EXPECT_EQ(child.drain(), listed(expected)) << "at " << std::hex << child.registers().rip;
   EXPECT_EQ(child.registers().eflags & trap_flag, 0U);
 }
 
