@@ -228,8 +228,8 @@ scenario stack_segment_loads
 1:finish
 
 scenario unmapped_target
-  mov $0x1000, %eax
-  taken 0x1000; call *%rax
+  xor %eax, %eax
+  taken 0; call *%rax
   finish
 
 scenario kernel_target

@@ -16,7 +16,7 @@
 
 namespace bts::kernel_test {
 
-#define SCENARIO(name)  \
+#define SCENARIO(name)    \
   extern "C" void name(); \
   extern "C" const entry name##_records[]
 
@@ -297,7 +297,8 @@ TEST(trap, a_hardware_breakpoint_is_reported) {
   expect_debug_register_stop(at_breakpoint, 0x1, at_breakpoint);
 }
 
-TEST(trap, a_watchpoint_is_reported) {
+// Stock QEMU raises two debug exceptions here, and crashes its guest. Ours does not.
+TEST(patched_emulator, a_watchpoint_is_reported) {
   constexpr std::uint64_t on_write_of_8_bytes = 0x90001;
   expect_debug_register_stop(watched, on_write_of_8_bytes, after_store);
 }
