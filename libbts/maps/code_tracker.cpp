@@ -1,0 +1,248 @@
+// SPDX-License-Identifier: MIT
+#include "maps/code_tracker.hpp"
+
+#include <algorithm>
+
+#include "maps/mapped_files.hpp"
+
+namespace bts {
+namespace {
+
+// Of one mapping, when all of it is saved at once.
+constexpr std::uint64_t most_saved_bytes = std::uint64_t{256} << 20;
+
+code_region region_of(const maps_entry& entry) {
+  code_region region;
+  region.range = entry.range;
+  region.file = entry.file;
+  region.displacement = entry.file.inode == 0 ? 0 : entry.range.start - entry.offset;
+  region.readable = entry.readable;
+  region.can_change = entry.writable || entry.shared;
+  return region;
+}
+
+// The kernel splits and merges mappings as it likes, so their bounds don't count.
+bool same_code(const code_region& known, const code_region& seen) {
+  return known.file == seen.file && known.displacement == seen.displacement &&
+         known.readable == seen.readable && (known.can_change || !seen.can_change);
+}
+
+std::vector<address_range> without(const std::vector<address_range>& ranges, address_range hole) {
+  std::vector<address_range> rest;
+  for (const address_range& range : ranges) {
+    if (!range.overlaps(hole)) {
+      rest.push_back(range);
+      continue;
+    }
+    if (range.start < hole.start) rest.push_back({range.start, hole.start});
+    if (hole.end < range.end) rest.push_back({hole.end, range.end});
+  }
+  return rest;
+}
+
+address_range intersection(address_range a, address_range b) {
+  return {std::max(a.start, b.start), std::min(a.end, b.end)};
+}
+
+// Calls `visit` for each region that overlaps the range.
+template <typename Regions, typename Visit>
+void for_each_in(Regions& regions, address_range range, Visit visit) {
+  auto it = regions.upper_bound(range.start);
+  if (it != regions.begin()) --it;
+  for (; it != regions.end() && it->first < range.end; ++it) {
+    if (it->second.range.overlaps(range)) visit(it->second);
+  }
+}
+
+}  // namespace
+
+void code_tracker::inherit(const code_tracker& parent) {
+  regions_ = parent.regions_;
+  saved_pages_ = parent.saved_pages_;
+  distrusted_files_ = parent.distrusted_files_;
+}
+
+void code_tracker::refresh(pid_t tid, address_range replaced, bool may_be_edited) {
+  const auto entries = read_maps(tid);
+  if (!entries || entries->empty()) return;
+
+  region_map kept;
+  std::vector<std::pair<const maps_entry*, code_region>> added;
+  for (const maps_entry& entry : *entries) {
+    if (!entry.executable || entry.range.overlaps(excluded_)) continue;
+    code_region seen = region_of(entry);
+    std::vector<address_range> unknown{entry.range};
+    for_each_in(regions_, entry.range, [&](code_region known) {
+      if (!same_code(known, seen)) return;
+      for (const address_range& part :
+           without({intersection(known.range, entry.range)}, replaced)) {
+        known.range = part;
+        kept[part.start] = known;
+        unknown = without(unknown, part);
+      }
+    });
+    seen.may_differ = may_be_edited;
+    for (const address_range& part : unknown) {
+      seen.range = part;
+      added.emplace_back(&entry, seen);
+    }
+  }
+
+  const region_map before = std::exchange(regions_, std::move(kept));
+  for (const auto& [start, old] : before) {
+    std::vector<address_range> gone{old.range};
+    for_each_in(regions_, old.range,
+                [&](const code_region& stays) { gone = without(gone, stays.range); });
+    for (const address_range& range : gone) {
+      drop_saved(range);
+      listener_.changed(range);
+      listener_.unmapped(range);
+    }
+  }
+  if (added.empty()) return;
+  const std::set<file_identity> writable = files_open_for_writing(tid, *entries);
+  for (auto& [entry, region] : added) {
+    region.can_change |= writable.contains(region.file);
+    add(tid, *entry, std::move(region));
+  }
+}
+
+void code_tracker::add(pid_t tid, const maps_entry& entry, code_region region) {
+  region.mapping = describe_mapping(tid, entry, region.range);
+  region.can_change |= distrusts_all_ || distrusted_files_.contains(region.file);
+  region.may_differ |= region.can_change || !region.mapping->has_file;
+  const code_region& stored = regions_[region.range.start] = std::move(region);
+  listener_.mapped(stored.mapping);
+  // An image without a file is saved whole for the sake of its symbols.
+  const bool is_image = !stored.mapping->has_file && !stored.can_change &&
+                        (stored.file.inode != 0 || entry.path == "[vdso]");
+  if (is_image || (stored.may_differ && !observed_)) save(stored.range, true);
+}
+
+void code_tracker::rewritten(address_range range) {
+  for_each_in(regions_, range, [&](code_region& region) {
+    const address_range part = intersection(region.range, range);
+    region.may_differ = true;
+    listener_.changed(part);
+    if (!observed_) save({page_floor(part.start), page_ceiling(part.end)}, true);
+  });
+}
+
+void code_tracker::distrust(std::optional<file_identity> file) {
+  distrusts_all_ |= !file;
+  for (auto& [start, region] : regions_) {
+    if (region.can_change || (file && region.file != *file)) continue;
+    if (file) distrusted_files_.insert(*file);
+    region.can_change = region.may_differ = true;
+    listener_.changed(region.range);
+  }
+}
+
+void code_tracker::note_descriptor(pid_t tid, int descriptor) {
+  if (is_process_memory(tid, descriptor)) {
+    distrust(std::nullopt);
+  } else if (const auto file = identify_descriptor(tid, descriptor)) {
+    distrust(file);
+  }
+}
+
+void code_tracker::observe(const code_region& region, std::uint64_t address,
+                           std::span<const std::uint8_t> code) {
+  if (!region.may_differ) return;
+  while (!code.empty()) {
+    const std::uint64_t page = page_floor(address);
+    const std::size_t offset = address - page;
+    const auto part = code.first(std::min(code.size(), page_size - offset));
+    const auto known = saved_pages_.find(page);
+    if (known == saved_pages_.end() ||
+        !std::equal(part.begin(), part.end(), &known->second->contents[offset])) {
+      std::array<std::uint8_t, page_size> contents{};
+      (void)memory_.read(page, contents);
+      std::copy(part.begin(), part.end(), &contents[offset]);
+      save_page(page, contents, true);
+    }
+    address += part.size();
+    code = code.subspan(part.size());
+  }
+}
+
+void code_tracker::rescan() {
+  if (observed_) return;
+  for (const auto& [start, region] : regions_) {
+    if (region.can_change) save(region.range, false);
+  }
+}
+
+void code_tracker::save(address_range range, bool just_now) {
+  const std::uint64_t end = range.start + std::min(range.size(), most_saved_bytes);
+  for (std::uint64_t page = range.start; page < end; page += page_size) {
+    std::array<std::uint8_t, page_size> contents;
+    if (memory_.read(page, contents).size() < page_size) continue;
+    const bool blank = std::all_of(contents.begin(), contents.end(), [](auto b) { return b == 0; });
+    if (!blank || saved_pages_.contains(page)) save_page(page, contents, just_now);
+  }
+}
+
+// Reports only the part that differs from what was saved before.
+void code_tracker::save_page(std::uint64_t page, std::span<const std::uint8_t> contents,
+                             bool just_now) {
+  auto& saved = saved_pages_[page];
+  std::size_t first = 0;
+  std::size_t end = page_size;
+  if (saved) {
+    while (first < end && saved->contents[first] == contents[first]) ++first;
+    while (first < end && saved->contents[end - 1] == contents[end - 1]) --end;
+    if (first == end) return;
+  }
+  const auto copy = [&](std::size_t from, std::size_t to) {
+    return std::make_shared<const code_copy>(
+        code_copy{page + from, bytes(contents.data() + from, contents.data() + to)});
+  };
+  saved = copy(0, page_size);
+  listener_.saved(end - first == page_size ? saved : copy(first, end), just_now);
+}
+
+void code_tracker::drop_saved(address_range range) {
+  saved_pages_.erase(saved_pages_.lower_bound(range.start), saved_pages_.lower_bound(range.end));
+}
+
+const code_region* code_tracker::find(std::uint64_t address) const {
+  auto it = regions_.upper_bound(address);
+  if (it == regions_.begin()) return nullptr;
+  return (--it)->second.range.contains(address) ? &it->second : nullptr;
+}
+
+const code_region* code_tracker::find_or_refresh(pid_t tid, std::uint64_t address) {
+  if (const code_region* region = find(address)) return region;
+  refresh(tid);
+  return find(address);
+}
+
+bool code_tracker::overlaps(address_range range) const {
+  bool found = false;
+  for_each_in(regions_, range, [&](const code_region&) { found = true; });
+  return found;
+}
+
+std::vector<std::shared_ptr<const code_mapping>> code_tracker::mappings() const {
+  std::vector<std::shared_ptr<const code_mapping>> list;
+  for (const auto& [start, region] : regions_) {
+    list.push_back(region.mapping);
+    if (region.mapping->start == start && region.mapping->end == region.range.end) continue;
+    code_mapping part = *region.mapping;
+    if (region.file.inode != 0) part.file_offset = start - region.displacement;
+    part.start = start;
+    part.end = region.range.end;
+    list.back() = std::make_shared<const code_mapping>(std::move(part));
+  }
+  return list;
+}
+
+std::vector<std::shared_ptr<const code_copy>> code_tracker::saved_code() const {
+  std::vector<std::shared_ptr<const code_copy>> list;
+  list.reserve(saved_pages_.size());
+  for (const auto& [page, copy] : saved_pages_) list.push_back(copy);
+  return list;
+}
+
+}  // namespace bts

@@ -1,0 +1,88 @@
+// SPDX-License-Identifier: MIT
+// Follows which code a live process has where.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <set>
+
+#include <bts/event.hpp>
+
+#include "process/breakpoints.hpp"
+#include "process/proc_files.hpp"
+
+namespace bts {
+
+struct code_region {
+  address_range range;
+  file_identity file;
+  std::uint64_t displacement = 0;  // Address minus file offset; 0 for anonymous memory.
+  bool readable = false;
+  bool can_change = false;  // Without a system call that we would see.
+  bool may_differ = false;  // From its file, if it has one. Its bytes are then saved.
+  std::shared_ptr<const code_mapping> mapping;
+};
+
+class code_tracker {
+ public:
+  struct listener {
+    std::function<void(const std::shared_ptr<const code_mapping>&)> mapped;
+    std::function<void(address_range)> unmapped;
+    // `just_now`: no thread can have run these bytes yet.
+    std::function<void(const std::shared_ptr<const code_copy>&, bool just_now)> saved;
+    // Whatever was derived from the bytes in the range is out of date.
+    std::function<void(address_range)> changed;
+  };
+
+  // `observed`: the source calls observe() for all code before it runs, so little else is saved.
+  code_tracker(const breakpoint_table& memory, bool observed)
+      : memory_(memory), observed_(observed) {}
+
+  void listen(listener callbacks) { listener_ = std::move(callbacks); }
+  // Starts from what the parent had at a fork. Says nothing to the listener.
+  void inherit(const code_tracker& parent);
+  // The tracer's own mapping, which is none of the program's code.
+  void exclude(address_range range) { excluded_ = range; }
+
+  // Reads the maps again. Code in `replaced` is new even if it looks the same. `may_be_edited`:
+  // whatever has become executable was there before, and could be written.
+  void refresh(pid_t tid, address_range replaced = {}, bool may_be_edited = false);
+  // The contents of a range were changed in place.
+  void rewritten(address_range range);
+  // The process can now write to this file, or to any of its code if none is given.
+  void distrust(std::optional<file_identity> file);
+  // Notes a file that the process has opened for writing.
+  void note_descriptor(pid_t tid, int descriptor);
+
+  // `code` is about to run at `address`, in `region`.
+  void observe(const code_region& region, std::uint64_t address,
+               std::span<const std::uint8_t> code);
+  // Saves what has changed unseen.
+  void rescan();
+
+  [[nodiscard]] const code_region* find(std::uint64_t address) const;
+  // Reads the maps again before it gives up: the stack and the heap grow without a word.
+  const code_region* find_or_refresh(pid_t tid, std::uint64_t address);
+  [[nodiscard]] bool overlaps(address_range range) const;
+  [[nodiscard]] std::vector<std::shared_ptr<const code_mapping>> mappings() const;
+  [[nodiscard]] std::vector<std::shared_ptr<const code_copy>> saved_code() const;
+
+ private:
+  using region_map = std::map<std::uint64_t, code_region>;
+
+  void add(pid_t tid, const maps_entry& entry, code_region region);
+  void save(address_range range, bool just_now);
+  void save_page(std::uint64_t page, std::span<const std::uint8_t> contents, bool just_now);
+  void drop_saved(address_range range);
+
+  const breakpoint_table& memory_;
+  bool observed_;
+  listener listener_;
+  address_range excluded_;
+  region_map regions_;
+  std::map<std::uint64_t, std::shared_ptr<const code_copy>> saved_pages_;
+  std::set<file_identity> distrusted_files_;
+  bool distrusts_all_ = false;
+};
+
+}  // namespace bts

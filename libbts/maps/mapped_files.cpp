@@ -1,0 +1,87 @@
+// SPDX-License-Identifier: MIT
+#include "maps/mapped_files.hpp"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include "maps/elf_identity.hpp"
+#include "records/unique_fd.hpp"
+
+namespace bts {
+namespace {
+
+std::string descriptor_path(pid_t tid, int descriptor) {
+  return proc_path(tid, "fd/" + std::to_string(descriptor));
+}
+
+// The maps file shows a newline as \012.
+std::string unescaped(std::string path) {
+  for (std::size_t at = 0; (at = path.find("\\012", at)) != std::string::npos;) {
+    path.replace(at, 4, "\n");
+  }
+  return path;
+}
+
+// The path is tried as we see it, then as the process does. Overlay file systems give maps and
+// stat different devices, so only the inodes are compared.
+unique_fd open_mapped_file(pid_t tid, const std::string& path, const file_identity& file) {
+  if (file.inode == 0 || !path.starts_with('/')) return {};
+  for (const std::string& candidate : {path, proc_path(tid, "root" + path)}) {
+    struct stat status{};
+    if (stat(candidate.c_str(), &status) == 0 && S_ISREG(status.st_mode) &&
+        status.st_ino == file.inode) {
+      return unique_fd(open(candidate.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY));
+    }
+  }
+  return {};
+}
+
+}  // namespace
+
+std::shared_ptr<const code_mapping> describe_mapping(pid_t tid, const maps_entry& entry,
+                                                     address_range part) {
+  code_mapping mapping;
+  mapping.start = part.start;
+  mapping.end = part.end;
+  mapping.path = unescaped(entry.path);
+  if (entry.file.inode != 0) mapping.file_offset = entry.offset + (part.start - entry.range.start);
+  if (const unique_fd file = open_mapped_file(tid, mapping.path, entry.file)) {
+    mapping.has_file = true;
+    if (auto identity = identify_elf(file.get(), mapping.file_offset)) {
+      mapping.image_offset = identity->image_offset;
+      mapping.build_id = std::move(identity->build_id);
+    }
+  }
+  return std::make_shared<const code_mapping>(std::move(mapping));
+}
+
+std::set<file_identity> files_open_for_writing(pid_t tid, const std::vector<maps_entry>& maps) {
+  std::set<file_identity> files;
+  for (const maps_entry& entry : maps) {
+    if (entry.shared && entry.writable) files.insert(entry.file);
+  }
+  for (const int descriptor : numbered_entries(proc_path(tid, "fd"))) {
+    // The link's own mode tells how the file was opened.
+    struct stat link{};
+    if (lstat(descriptor_path(tid, descriptor).c_str(), &link) < 0 || !(link.st_mode & S_IWUSR)) {
+      continue;
+    }
+    if (const auto file = identify_descriptor(tid, descriptor)) files.insert(*file);
+  }
+  return files;
+}
+
+std::optional<file_identity> identify_descriptor(pid_t tid, int descriptor) {
+  struct stat status{};
+  if (stat(descriptor_path(tid, descriptor).c_str(), &status) < 0 || !S_ISREG(status.st_mode)) {
+    return std::nullopt;
+  }
+  return file_identity{status.st_dev, status.st_ino};
+}
+
+bool is_process_memory(pid_t tid, int descriptor) {
+  const std::string target = read_link(descriptor_path(tid, descriptor));
+  return target.starts_with("/proc/") && target.ends_with("/mem");
+}
+
+}  // namespace bts

@@ -1,0 +1,28 @@
+// SPDX-License-Identifier: MIT
+// The files behind a live process's mappings and descriptors.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <set>
+
+#include <bts/event.hpp>
+
+#include "process/proc_files.hpp"
+
+namespace bts {
+
+// Describes `part` of an executable entry.
+std::shared_ptr<const code_mapping> describe_mapping(pid_t tid, const maps_entry& entry,
+                                                     address_range part);
+
+// Files that the process can write to, through a descriptor or a shared mapping.
+std::set<file_identity> files_open_for_writing(pid_t tid, const std::vector<maps_entry>& maps);
+
+// Nothing unless it is a regular file.
+std::optional<file_identity> identify_descriptor(pid_t tid, int descriptor);
+
+// Whether it is some process's /proc/PID/mem.
+bool is_process_memory(pid_t tid, int descriptor);
+
+}  // namespace bts

@@ -1,0 +1,158 @@
+// SPDX-License-Identifier: MIT
+#include "process/proc_files.hpp"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <sys/sysmacros.h>
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <climits>
+
+#include "records/errors.hpp"
+#include "records/unique_fd.hpp"
+
+namespace bts {
+namespace {
+
+// Removes and returns the text before the first `separator`, which is removed too.
+std::string_view take(std::string_view& text, char separator) {
+  const std::size_t length = std::min(text.find(separator), text.size());
+  const std::string_view word = text.substr(0, length);
+  text.remove_prefix(std::min(length + 1, text.size()));
+  return word;
+}
+
+std::uint64_t to_number(std::string_view text, int base = 10) {
+  std::uint64_t value = 0;
+  std::from_chars(text.data(), text.data() + text.size(), value, base);
+  return value;
+}
+
+std::string_view without_indent(std::string_view text) {
+  return text.substr(std::min(text.find_first_not_of(" \t"), text.size()));
+}
+
+// Fields count from 1, as in proc(5); the name in field 2 may hold anything.
+std::string stat_field(pid_t tid, int field) {
+  const auto text = read_whole_file(proc_path(tid, "task/" + std::to_string(tid) + "/stat"));
+  if (!text || text->empty()) return {};
+  std::string_view rest = std::string_view(*text).substr(text->rfind(')') + 2);
+  for (int skipped = 3; skipped < field; ++skipped) take(rest, ' ');
+  return std::string(take(rest, ' '));
+}
+
+maps_entry parse_maps_line(std::string_view line) {
+  maps_entry entry;
+  entry.range.start = to_number(take(line, '-'), 16);
+  entry.range.end = to_number(take(line, ' '), 16);
+  const std::string_view rights = take(line, ' ');
+  entry.readable = rights.find('r') != std::string_view::npos;
+  entry.writable = rights.find('w') != std::string_view::npos;
+  entry.executable = rights.find('x') != std::string_view::npos;
+  entry.shared = rights.ends_with('s');
+  entry.offset = to_number(take(line, ' '), 16);
+  const std::uint64_t major_number = to_number(take(line, ':'), 16);
+  entry.file.device = makedev(major_number, to_number(take(line, ' '), 16));
+  entry.file.inode = to_number(take(line, ' '));
+  if (entry.executable) entry.path = without_indent(line);
+  return entry;
+}
+
+}  // namespace
+
+std::string proc_path(pid_t tid, std::string_view file) {
+  return "/proc/" + std::to_string(tid) + "/" + std::string(file);
+}
+
+result<std::string> read_whole_file(const std::string& path) {
+  const unique_fd file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  if (!file) return errno_error("can't open " + path);
+  std::string text;
+  std::array<char, 8192> buffer;
+  for (;;) {
+    const ssize_t count = read(file.get(), buffer.data(), buffer.size());
+    if (count == 0) return text;
+    if (count > 0) {
+      text.append(buffer.data(), count);
+    } else if (errno != EINTR) {
+      return errno_error("can't read " + path);
+    }
+  }
+}
+
+std::string read_link(const std::string& path) {
+  std::array<char, PATH_MAX> target;
+  const ssize_t length = readlink(path.c_str(), target.data(), target.size());
+  return {target.data(), static_cast<std::size_t>(std::max<ssize_t>(length, 0))};
+}
+
+std::vector<int> numbered_entries(const std::string& folder) {
+  std::vector<int> numbers;
+  DIR* listing = opendir(folder.c_str());
+  if (listing == nullptr) return numbers;
+  while (const dirent* entry = readdir(listing)) {
+    if (entry->d_name[0] != '.') numbers.push_back(static_cast<int>(to_number(entry->d_name)));
+  }
+  closedir(listing);
+  return numbers;
+}
+
+proc_status::proc_status(pid_t tid) {
+  if (auto text = read_whole_file(proc_path(tid, "status"))) text_ = "\n" + *text;
+}
+
+std::string_view proc_status::text(std::string_view field) const {
+  const std::string label = "\n" + std::string(field) + ":";
+  const std::size_t at = text_.find(label);
+  if (at == std::string::npos) return {};
+  std::string_view rest = std::string_view(text_).substr(at + label.size());
+  return without_indent(take(rest, '\n'));
+}
+
+std::uint64_t proc_status::number(std::string_view field, int base) const {
+  return to_number(text(field), base);
+}
+
+bool is_zombie(pid_t tid) {
+  return stat_field(tid, 3) == "Z";
+}
+
+bool is_kernel_worker(pid_t tid) {
+  constexpr std::uint64_t pf_io_worker = 0x10;
+  return (to_number(stat_field(tid, 9)) & pf_io_worker) || thread_name(tid).starts_with("vhost-");
+}
+
+std::string thread_name(pid_t tid) {
+  auto name = read_whole_file(proc_path(tid, "comm"));
+  if (!name || name->empty()) return {};
+  name->pop_back();
+  return *std::move(name);
+}
+
+result<cpu_usage> read_cpu_usage(pid_t tid) {
+  const proc_status status(tid);
+  if (!status.exists()) return errno_error("can't read the status of a thread", ESRCH);
+  cpu_usage usage;
+  usage.context_switches =
+      status.number("voluntary_ctxt_switches") + status.number("nonvoluntary_ctxt_switches");
+  if (const auto precise = read_whole_file(proc_path(tid, "schedstat"))) {
+    usage.time_ns = to_number(*precise);
+  } else {
+    const std::uint64_t ticks = to_number(stat_field(tid, 14)) + to_number(stat_field(tid, 15));
+    usage.time_ns = ticks * (1'000'000'000 / sysconf(_SC_CLK_TCK));
+  }
+  return usage;
+}
+
+result<std::vector<maps_entry>> read_maps(pid_t tid) {
+  const std::string text = BTS_TRY(read_whole_file(proc_path(tid, "maps")));
+  std::vector<maps_entry> entries;
+  for (std::string_view rest = text; !rest.empty();) {
+    entries.push_back(parse_maps_line(take(rest, '\n')));
+  }
+  return entries;
+}
+
+}  // namespace bts

@@ -1,0 +1,66 @@
+// SPDX-License-Identifier: MIT
+// What /proc says about a thread.
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <bts/error.hpp>
+
+#include "process/address_range.hpp"
+
+namespace bts {
+
+std::string proc_path(pid_t tid, std::string_view file);
+result<std::string> read_whole_file(const std::string& path);
+// Empty if it can't be read.
+std::string read_link(const std::string& path);
+// The entries whose names are numbers.
+std::vector<int> numbered_entries(const std::string& folder);
+
+// /proc/TID/status. Every field of a thread that is gone is empty, or 0.
+class proc_status {
+ public:
+  explicit proc_status(pid_t tid);
+  [[nodiscard]] bool exists() const { return !text_.empty(); }
+  [[nodiscard]] std::string_view text(std::string_view field) const;
+  [[nodiscard]] std::uint64_t number(std::string_view field, int base = 10) const;
+
+ private:
+  std::string text_;
+};
+
+bool is_zombie(pid_t tid);
+// io_uring's and vhost's workers are listed as threads but never run the program's code.
+bool is_kernel_worker(pid_t tid);
+std::string thread_name(pid_t tid);
+
+struct cpu_usage {
+  std::uint64_t time_ns = 0;
+  std::uint64_t context_switches = 0;
+};
+result<cpu_usage> read_cpu_usage(pid_t tid);
+
+struct file_identity {
+  dev_t device = 0;
+  std::uint64_t inode = 0;  // 0 for anonymous memory.
+  friend auto operator<=>(const file_identity&, const file_identity&) = default;
+};
+
+struct maps_entry {
+  address_range range;
+  bool readable = false;
+  bool writable = false;
+  bool executable = false;
+  bool shared = false;
+  std::uint64_t offset = 0;
+  file_identity file;
+  std::string path;  // Of executable entries only.
+};
+result<std::vector<maps_entry>> read_maps(pid_t tid);
+
+}  // namespace bts

@@ -1,0 +1,156 @@
+// SPDX-License-Identifier: MIT
+#include "process/seccomp.hpp"
+
+#include <linux/audit.h>
+#include <linux/seccomp.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "process/proc_files.hpp"
+
+namespace bts {
+namespace {
+
+std::optional<std::uint32_t> arithmetic(unsigned operation, std::uint32_t a, std::uint32_t b) {
+  switch (operation) {
+    case BPF_ADD:
+      return a + b;
+    case BPF_SUB:
+      return a - b;
+    case BPF_MUL:
+      return a * b;
+    case BPF_DIV:
+      return b == 0 ? std::nullopt : std::optional(a / b);
+    case BPF_AND:
+      return a & b;
+    case BPF_OR:
+      return a | b;
+    case BPF_XOR:
+      return a ^ b;
+    case BPF_LSH:
+      return a << (b & 31);
+    case BPF_RSH:
+      return a >> (b & 31);
+    case BPF_NEG:
+      return -a;
+    default:
+      return std::nullopt;
+  }
+}
+
+std::uint32_t jump_distance(const sock_filter& step, std::uint32_t a, std::uint32_t b) {
+  const unsigned test = BPF_OP(step.code);
+  if (test == BPF_JA) return step.k;
+  const bool holds = (test == BPF_JEQ && a == b) || (test == BPF_JGT && a > b) ||
+                     (test == BPF_JGE && a >= b) || (test == BPF_JSET && (a & b) != 0);
+  return holds ? step.jt : step.jf;
+}
+
+// Runs classic BPF as seccomp does. A program that the kernel would reject kills.
+std::uint32_t evaluate(const std::vector<sock_filter>& program, const seccomp_data& data) {
+  std::uint32_t a = 0;
+  std::uint32_t x = 0;
+  std::array<std::uint32_t, BPF_MEMWORDS> scratch{};
+  for (std::size_t at = 0; at < program.size(); ++at) {
+    const sock_filter& step = program[at];
+    const std::uint32_t operand = BPF_SRC(step.code) == BPF_X ? x : step.k;
+    switch (BPF_CLASS(step.code)) {
+      case BPF_LD:
+      case BPF_LDX: {
+        std::uint32_t value = step.k;
+        if (BPF_MODE(step.code) == BPF_MEM) value = scratch[step.k % BPF_MEMWORDS];
+        if (BPF_MODE(step.code) == BPF_LEN) value = sizeof data;
+        if (BPF_MODE(step.code) == BPF_ABS) {
+          if (step.k > sizeof data - sizeof value) return SECCOMP_RET_KILL;
+          std::memcpy(&value, reinterpret_cast<const char*>(&data) + step.k, sizeof value);
+        }
+        (BPF_CLASS(step.code) == BPF_LD ? a : x) = value;
+        break;
+      }
+      case BPF_ST:
+      case BPF_STX:
+        scratch[step.k % BPF_MEMWORDS] = BPF_CLASS(step.code) == BPF_ST ? a : x;
+        break;
+      case BPF_ALU: {
+        const auto value = arithmetic(BPF_OP(step.code), a, operand);
+        if (!value) return SECCOMP_RET_KILL;
+        a = *value;
+        break;
+      }
+      case BPF_JMP:
+        at += jump_distance(step, a, operand);
+        break;
+      case BPF_RET:
+        return BPF_RVAL(step.code) == BPF_A ? a : step.k;
+      default:
+        a = x = BPF_MISCOP(step.code) == BPF_TAX ? a : x;
+    }
+  }
+  return SECCOMP_RET_KILL;
+}
+
+bool loads_address(const sock_filter& step) {
+  return step.code == (BPF_LD | BPF_W | BPF_ABS) &&
+         step.k / 8 == offsetof(seccomp_data, instruction_pointer) / 8;
+}
+
+}  // namespace
+
+call_policy call_policy::inspect(pid_t tid) {
+  const proc_status theirs(tid);
+  call_policy policy;
+  if (theirs.number("Seccomp") == SECCOMP_MODE_DISABLED) return policy;
+  const proc_status ours(gettid());
+  policy.unknown_ = theirs.number("Seccomp") != ours.number("Seccomp") ||
+                    theirs.number("Seccomp_filters") != ours.number("Seccomp_filters");
+  policy.looks_at_address_ = policy.unknown_;
+  return policy;
+}
+
+bool call_policy::note(const system_call& call, const process_memory& memory) {
+  const auto& argument = call.arguments;
+  const bool by_prctl = call.number == SYS_prctl && argument[0] == PR_SET_SECCOMP;
+  const bool by_seccomp = call.number == SYS_seccomp;
+  if ((by_prctl && argument[1] == SECCOMP_MODE_FILTER) ||
+      (by_seccomp && argument[0] == SECCOMP_SET_MODE_FILTER)) {
+    return add_filter(argument[2], memory);
+  }
+  const bool strict = (by_prctl && argument[1] == SECCOMP_MODE_STRICT) ||
+                      (by_seccomp && argument[0] == SECCOMP_SET_MODE_STRICT && argument[1] == 0);
+  const bool dispatches = call.number == SYS_prctl && argument[0] == PR_SET_SYSCALL_USER_DISPATCH &&
+                          argument[1] != PR_SYS_DISPATCH_OFF;
+  unknown_ |= strict || dispatches;
+  looks_at_address_ |= dispatches;
+  return strict || dispatches;
+}
+
+bool call_policy::add_filter(std::uint64_t address, const process_memory& memory) {
+  const auto header = memory.read_value<sock_fprog>(address);
+  if (!header || header->len == 0 || header->len > BPF_MAXINSNS) return false;
+  program filter(header->len);
+  const std::span raw(reinterpret_cast<std::uint8_t*>(filter.data()),
+                      filter.size() * sizeof(sock_filter));
+  if (memory.read(reinterpret_cast<std::uint64_t>(header->filter), raw).size() != raw.size()) {
+    return false;
+  }
+  looks_at_address_ |= std::any_of(filter.begin(), filter.end(), loads_address);
+  filters_.push_back(std::make_shared<const program>(std::move(filter)));
+  return true;
+}
+
+bool call_policy::allows(const system_call& call) const {
+  seccomp_data data{static_cast<int>(call.number), AUDIT_ARCH_X86_64, call.address, {}};
+  std::copy(call.arguments.begin(), call.arguments.end(), data.args);
+  return !unknown_ && std::all_of(filters_.begin(), filters_.end(), [&](const auto& filter) {
+    return (evaluate(*filter, data) & SECCOMP_RET_ACTION_FULL) == SECCOMP_RET_ALLOW;
+  });
+}
+
+bool filters_all_threads(const system_call& call) {
+  return call.number == SYS_seccomp && (call.arguments[1] & SECCOMP_FILTER_FLAG_TSYNC);
+}
+
+}  // namespace bts

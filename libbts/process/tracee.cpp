@@ -1,0 +1,182 @@
+// SPDX-License-Identifier: MIT
+#include "process/tracee.hpp"
+
+#include <sched.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+
+#include "process/proc_files.hpp"
+#include "records/errors.hpp"
+
+namespace bts {
+
+bool is_fault(const siginfo_t& info) {
+  constexpr signal_set faults = signal_bit(SIGSEGV) | signal_bit(SIGBUS) | signal_bit(SIGILL) |
+                                signal_bit(SIGFPE) | signal_bit(SIGTRAP) | signal_bit(SIGSYS);
+  constexpr int trap_perf = 6;
+  if (info.si_signo == SIGBUS && info.si_code == BUS_MCEERR_AO) return false;
+  if (info.si_signo == SIGTRAP && info.si_code == trap_perf) return false;
+  return info.si_code > 0 && (faults & signal_bit(info.si_signo));
+}
+
+stop_kind classify(int wait_status) {
+  if (!WIFSTOPPED(wait_status)) return stop_kind::gone;
+  switch (wait_status >> 16) {
+    case 0:
+      return WSTOPSIG(wait_status) == (SIGTRAP | 0x80) ? stop_kind::system_call : stop_kind::signal;
+    case PTRACE_EVENT_CLONE:
+    case PTRACE_EVENT_FORK:
+    case PTRACE_EVENT_VFORK:
+      return stop_kind::new_task;
+    case PTRACE_EVENT_VFORK_DONE:
+      return stop_kind::vfork_done;
+    case PTRACE_EVENT_EXEC:
+      return stop_kind::exec;
+    case PTRACE_EVENT_EXIT:
+      return stop_kind::exiting;
+    default:
+      return WSTOPSIG(wait_status) == SIGTRAP ? stop_kind::interrupt : stop_kind::group_stop;
+  }
+}
+
+unsigned long trace_options(bool kill_with_tracer) {
+  return PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACECLONE | PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK |
+         PTRACE_O_TRACEVFORKDONE | PTRACE_O_TRACEEXEC | PTRACE_O_TRACEEXIT |
+         (kill_with_tracer ? PTRACE_O_EXITKILL : 0);
+}
+
+int wait_status_of(const siginfo_t& info) {
+  switch (info.si_code) {
+    case CLD_EXITED:
+      return W_EXITCODE(info.si_status, 0);
+    case CLD_KILLED:
+      return info.si_status;
+    case CLD_DUMPED:
+      return info.si_status | WCOREFLAG;
+    default:
+      return W_STOPCODE(info.si_status);
+  }
+}
+
+// A blocking wait would hang on a dead leader, so this polls: eagerly at first, since most stops
+// are microseconds away.
+std::optional<int> tracee::peek() const {
+  constexpr unsigned eager_rounds = 200;
+  for (unsigned round = 0;; ++round) {
+    const bool dead = round > eager_rounds && is_zombie(tid_);
+    siginfo_t info{};
+    if (waitid(P_PID, tid_, &info, WEXITED | WNOWAIT | WNOHANG | __WALL) < 0) return std::nullopt;
+    if (info.si_pid != 0) return wait_status_of(info);
+    if (dead) return std::nullopt;
+    if (round < eager_rounds) {
+      sched_yield();
+    } else {
+      usleep(std::min(round - eager_rounds + 20, 2000U));
+    }
+  }
+}
+
+std::optional<int> tracee::reap() const {
+  int status = 0;
+  if (waitpid(tid_, &status, __WALL | WNOHANG) != tid_) return std::nullopt;
+  return status;
+}
+
+result<long> tracee::request(int number, std::uint64_t address, std::uint64_t data,
+                             const char* action) const {
+  const long value = syscall(SYS_ptrace, number, tid_, address, data);
+  if (value >= 0) return value;
+  const int cause = errno;
+  return errno_error(std::string("can't ") + action + " thread " + std::to_string(tid_), cause);
+}
+
+result<void> tracee::note_stop(int wait_status) {
+  last_stop_ = classify(wait_status);
+  dirty_ = false;
+  BTS_TRY(request(PTRACE_GETREGS, 0, &regs_, "read the registers of"));
+  if (last_stop_ == stop_kind::signal) {
+    BTS_TRY(request(PTRACE_GETSIGINFO, 0, &signal_info_, "read the signal of"));
+  }
+  return {};
+}
+
+result<void> tracee::set_signal_info(const siginfo_t& info) {
+  BTS_TRY(request(PTRACE_SETSIGINFO, 0, &info, "change the signal of"));
+  signal_info_ = info;
+  return {};
+}
+
+result<void> tracee::flush() {
+  if (std::exchange(dirty_, false)) {
+    BTS_TRY(request(PTRACE_SETREGS, 0, &regs_, "set the registers of"));
+  }
+  return {};
+}
+
+result<void> tracee::store_regs(const registers& values) {
+  const registers before = regs_;
+  edit_regs() = values;
+  if (auto stored = flush(); !stored) {
+    // The kernel stores one register after another, and stops at the first bad one.
+    edit_regs() = before;
+    BTS_TRY(flush());
+    return stored;
+  }
+  BTS_TRY(request(PTRACE_GETREGS, 0, &regs_, "read the registers of"));
+  return {};
+}
+
+result<void> tracee::resume(__ptrace_request request_number, int signal) {
+  BTS_TRY(flush());
+  BTS_TRY(request(request_number, 0, static_cast<std::uint64_t>(signal), "resume"));
+  return {};
+}
+
+result<void> tracee::interrupt() const {
+  BTS_TRY(request(PTRACE_INTERRUPT, 0, nullptr, "interrupt"));
+  return {};
+}
+
+result<void> tracee::set_options(bool kill_with_tracer) const {
+  BTS_TRY(request(PTRACE_SETOPTIONS, 0, trace_options(kill_with_tracer), "set the options of"));
+  return {};
+}
+
+result<std::uint64_t> tracee::event_message() const {
+  std::uint64_t message = 0;
+  BTS_TRY(request(PTRACE_GETEVENTMSG, 0, &message, "read the event of"));
+  return message;
+}
+
+result<signal_set> tracee::blocked_signals() const {
+  signal_set blocked = 0;
+  BTS_TRY(request(PTRACE_GETSIGMASK, sizeof blocked, &blocked, "read the signal mask of"));
+  return blocked;
+}
+
+result<void> tracee::set_blocked_signals(signal_set blocked) const {
+  BTS_TRY(request(PTRACE_SETSIGMASK, sizeof blocked, &blocked, "set the signal mask of"));
+  return {};
+}
+
+bool tracee::has_undelivered_fault() const {
+  std::array<siginfo_t, 16> queued;
+  __ptrace_peeksiginfo_args which{0, 0, queued.size()};
+  for (;; which.off += queued.size()) {
+    const auto count = request(PTRACE_PEEKSIGINFO, reinterpret_cast<std::uint64_t>(&which),
+                               queued.data(), "read the signal queue of");
+    if (!count) return false;
+    for (long i = 0; i < *count; ++i) {
+      if (!is_fault(queued[i])) continue;
+      const auto blocked = blocked_signals();
+      if (blocked && !(*blocked & signal_bit(queued[i].si_signo))) return true;
+    }
+    if (*count < which.nr) return false;
+  }
+}
+
+}  // namespace bts

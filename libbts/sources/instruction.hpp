@@ -1,0 +1,62 @@
+// SPDX-License-Identifier: MIT
+// What an instruction means to control flow.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+
+#include <Zydis/Zydis.h>
+
+#include <bts/event.hpp>
+
+namespace bts {
+
+inline constexpr std::size_t max_instruction_length = 15;
+inline constexpr std::uint64_t trap_flag = 0x100;
+
+enum class flow : std::uint8_t {
+  straight,
+  branch,       // See instruction::kind. Far transfers and iret count as indirect or as returns.
+  system_call,  // syscall, sysenter, int 0x80.
+  trap,         // int3, int1 and other software interrupts.
+};
+
+struct instruction {
+  std::uint64_t address = 0;
+  flow effect = flow::straight;
+  branch_kind kind = branch_kind::unknown;
+  std::uint64_t target = 0;  // Of a direct branch.
+  ZydisDecodedInstruction zydis;
+  ZydisDecoderContext context;
+
+  [[nodiscard]] std::uint64_t next() const { return address + zydis.length; }
+  [[nodiscard]] bool repeats() const;
+  [[nodiscard]] bool is_far() const;
+};
+
+struct operand_list {
+  ZydisDecodedOperand items[ZYDIS_MAX_OPERAND_COUNT];
+  std::size_t count = 0;
+  [[nodiscard]] const ZydisDecodedOperand* begin() const { return items; }
+  [[nodiscard]] const ZydisDecodedOperand* end() const { return items + count; }
+};
+
+// False if `code` does not begin with a whole, valid instruction.
+bool decode(std::span<const std::uint8_t> code, std::uint64_t address, bool is_32_bit,
+            instruction& out);
+
+// The implicit ones too.
+operand_list decode_operands(const instruction& decoded);
+
+// Whether a branch is taken when it starts from these registers.
+bool is_taken(const instruction& branch, const registers& regs);
+
+// The value of a general register of any width but the high bytes; 0 for no register.
+std::uint64_t register_value(ZydisRegister name, const registers& regs);
+
+// The linear address of a memory operand.
+std::uint64_t operand_address(const instruction& decoded, const ZydisDecodedOperand& operand,
+                              const registers& regs);
+
+}  // namespace bts

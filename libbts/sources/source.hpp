@@ -1,0 +1,74 @@
+// SPDX-License-Identifier: MIT
+// The interface between the session and the sources.
+//
+// The session deals with signals, system call stops, new threads, exec and exit. A recorder
+// decides how its thread runs the program's instructions, and keeps the records.
+#pragma once
+
+#include <memory>
+
+#include <bts/session.hpp>
+
+#include "sources/traced_thread.hpp"
+
+namespace bts {
+
+enum class run_mode { freely, one_instruction };
+
+enum class verdict {
+  not_mine,  // The stop means what it seems to.
+  mine,      // The source caused it, and its signal is not to be delivered.
+  stepped,   // The same, and one instruction has run.
+  repeated,  // The same, and a `rep` instruction has run one of its rounds.
+};
+
+// Records one thread. Histories share it, so it can outlive the thread: after finish() only
+// held(), read() and counters() are called.
+class recorder : public record_store {
+ public:
+  // Resumes the stopped thread at its program counter. No signal is to be delivered, and no system
+  // call is in progress. A call that changes code, signals or threads must be made under
+  // PTRACE_SYSCALL. The thread must stop before it runs an instruction that has a breakpoint,
+  // except for the first one of `one_instruction`. An error ends the tracing of the process.
+  virtual result<void> run(run_mode mode) = 0;
+
+  // Sees every stop first, also those that follow a resume by the session. Leaves the thread with
+  // the program's own registers, and with all its branches counted in held().
+  virtual result<verdict> stopped() = 0;
+
+  // The thread is about to get a signal or to be detached.
+  virtual void before_diversion() {}
+  // The caller sees a stop, or ends one.
+  virtual void paused(bool /*is_paused*/) {}
+  // A system call made under PTRACE_SYSCALL has returned.
+  virtual void call_returned(const system_call& /*call*/) {}
+  // The thread has a new address space, and perhaps a new id.
+  virtual void executed() {}
+
+  // Passes all records so far to the sink, if there is one. The thread may be running.
+  virtual void flush() {}
+  // The thread is gone or about to be detached. Flushes. `lost`: the program runs on unrecorded,
+  // so the records end in a gap.
+  virtual void finish(bool lost) = 0;
+
+  virtual thread_counters counters() = 0;
+  // Whether the watermark was reached since the last call. Asked after each stop, and when
+  // descriptor() is readable, which it must no longer be afterwards.
+  virtual bool take_watermark() = 0;
+  // For a source that reaches the watermark without stopping the thread; otherwise -1.
+  virtual int descriptor() { return -1; }
+};
+
+// Whether the program's code runs where it is, at the kernel's pace: breakpoints are then int3,
+// and the program survives the tracer's death.
+constexpr bool runs_in_place(source_kind source) {
+  return source == source_kind::hardware || source == source_kind::trap;
+}
+
+// Each starts recording a stopped thread, or says why it can't.
+result<std::shared_ptr<recorder>> start_step_recorder(traced_thread& thread);
+result<std::shared_ptr<recorder>> start_translate_recorder(traced_thread& thread);
+// `source` is `hardware` or `trap`.
+result<std::shared_ptr<recorder>> start_module_recorder(traced_thread& thread, source_kind source);
+
+}  // namespace bts

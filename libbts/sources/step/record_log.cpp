@@ -1,0 +1,54 @@
+// SPDX-License-Identifier: MIT
+#include "sources/step/record_log.hpp"
+
+namespace bts {
+
+record_log::record_log(thread_id thread, const session_options& options)
+    : thread_(thread),
+      sink_(options.sink),
+      watermark_(options.watermark),
+      ring_(options.ring_records) {}
+
+void record_log::catch_up() {
+  if (backlog_ != nullptr) backlog_->drain();
+}
+
+void record_log::append(const record& made) {
+  catch_up();
+  if (!made.is_branch()) ++other_records_;
+  store({&made, 1});
+}
+
+void record_log::store(std::span<const record> oldest_first) {
+  if (sink_ != nullptr) sink_->on_records(thread_, ring_.held().total, oldest_first);
+  ring_.append(oldest_first);
+}
+
+void record_log::skip(std::uint64_t branches) {
+  ring_.skip(branches);
+}
+
+sequence_range record_log::held() {
+  const std::uint64_t total = ring_.held().total + (backlog_ != nullptr ? backlog_->size() : 0);
+  return {total - std::min(total, ring_.capacity()), total};
+}
+
+void record_log::read(sequence_number first, std::span<record> out) {
+  if (first + out.size() > ring_.held().total) catch_up();
+  ring_.read(first, out);
+}
+
+thread_counters record_log::counters() {
+  const sequence_range range = held();
+  return {.written = range.total, .lost = range.oldest, .branches = range.total - other_records_};
+}
+
+bool record_log::take_watermark() {
+  if (watermark_ == 0) return false;
+  const sequence_number total = held().total;
+  if (total - last_notified_ < watermark_) return false;
+  last_notified_ = total;
+  return true;
+}
+
+}  // namespace bts

@@ -1,0 +1,49 @@
+// SPDX-License-Identifier: MIT
+#pragma once
+
+#include <bts/session.hpp>
+
+#include "records/record_ring.hpp"
+
+namespace bts {
+
+class record_log;
+
+// Records that exist but have not been put in the log yet, because few of them will be wanted.
+class backlog {
+ public:
+  virtual ~backlog() = default;
+  virtual std::uint64_t size() = 0;
+  // Passes them to record_log::store() or record_log::skip().
+  virtual void drain() = 0;
+};
+
+// The records of a thread that the library records itself: into its ring, and to the sink.
+class record_log {
+ public:
+  record_log(thread_id thread, const session_options& options);
+
+  void set_backlog(backlog* source) { backlog_ = source; }
+  void catch_up();
+  // Adds a record after those of the backlog.
+  void append(const record& made);
+  void store(std::span<const record> oldest_first);
+  void skip(std::uint64_t branches);
+
+  sequence_range held();
+  void read(sequence_number first, std::span<record> out);
+  // Fills in what the records tell.
+  thread_counters counters();
+  bool take_watermark();
+
+ private:
+  thread_id thread_;
+  trace_sink* sink_;
+  std::uint64_t watermark_;
+  record_ring ring_;
+  backlog* backlog_ = nullptr;
+  std::uint64_t other_records_ = 0;
+  sequence_number last_notified_ = 0;
+};
+
+}  // namespace bts

@@ -1,0 +1,92 @@
+// SPDX-License-Identifier: MIT
+#include "sources/step/switch_watch.hpp"
+
+#include <sys/mman.h>
+#include <sys/syscall.h>
+
+#include <cstring>
+#include <ctime>
+
+#include "process/address_range.hpp"
+#include "records/unique_fd.hpp"
+
+namespace bts {
+namespace {
+
+constexpr std::uint64_t data_bytes = 8 * page_size;
+
+std::uint64_t now() {
+  timespec time{};
+  clock_gettime(CLOCK_MONOTONIC, &time);
+  return time.tv_sec * std::uint64_t{1'000'000'000} + time.tv_nsec;
+}
+
+}  // namespace
+
+switch_watch::switch_watch(pid_t tid, record_log& log) : log_(log) {
+  perf_event_attr wanted{};
+  wanted.size = sizeof wanted;
+  wanted.type = PERF_TYPE_SOFTWARE;
+  wanted.config = PERF_COUNT_SW_DUMMY;
+  wanted.sample_type = PERF_SAMPLE_TIME;
+  wanted.context_switch = wanted.sample_id_all = wanted.use_clockid = 1;
+  wanted.exclude_kernel = wanted.exclude_hv = 1;
+  wanted.clockid = CLOCK_MONOTONIC;
+  // The mapping keeps the event alive.
+  const unique_fd event(
+      static_cast<int>(syscall(SYS_perf_event_open, &wanted, tid, -1, -1, PERF_FLAG_FD_CLOEXEC)));
+  if (!event) return;
+  void* mapped =
+      mmap(nullptr, page_size + data_bytes, PROT_READ | PROT_WRITE, MAP_SHARED, event.get(), 0);
+  if (mapped != MAP_FAILED) buffer_ = static_cast<perf_event_mmap_page*>(mapped);
+}
+
+switch_watch::~switch_watch() {
+  if (buffer_ != nullptr) munmap(buffer_, page_size + data_bytes);
+}
+
+void switch_watch::paused(bool is_paused) {
+  resumed_at_ = now();
+  log_.append(schedule{resumed_at_, !is_paused});
+}
+
+void switch_watch::stopped(bool in_call) {
+  if (uses_perf()) {
+    drain(in_call);
+  } else if (in_call) {
+    log_.append(schedule{resumed_at_, false});
+    log_.append(schedule{now(), true});
+  }
+  resumed_at_ = now();
+}
+
+// Records and their fields are aligned to 8 bytes, so no field wraps around.
+template <typename T>
+T switch_watch::load(std::uint64_t position) const {
+  T value;
+  const char* data = reinterpret_cast<const char*>(buffer_) + page_size;
+  std::memcpy(&value, data + position % data_bytes, sizeof value);
+  return value;
+}
+
+// The last departure is the stop itself, and so is never paired.
+void switch_watch::drain(bool in_call) {
+  const std::uint64_t head = __atomic_load_n(&buffer_->data_head, __ATOMIC_ACQUIRE);
+  std::uint64_t departed = 0;
+  for (std::uint64_t at = buffer_->data_tail; at < head;) {
+    const auto header = load<perf_event_header>(at);
+    const auto time = load<std::uint64_t>(at + sizeof header);
+    at += header.size;
+    if (header.type == PERF_RECORD_LOST) log_.append(gap{gap_reason::schedule_lost});
+    if (header.type != PERF_RECORD_SWITCH) continue;
+    if (header.misc & PERF_RECORD_MISC_SWITCH_OUT) {
+      departed = time;
+    } else if (departed > resumed_at_) {
+      log_.append(schedule{departed, false, in_call});
+      log_.append(schedule{time, true, in_call});
+    }
+  }
+  __atomic_store_n(&buffer_->data_tail, head, __ATOMIC_RELEASE);
+}
+
+}  // namespace bts

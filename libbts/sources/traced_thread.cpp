@@ -1,0 +1,36 @@
+// SPDX-License-Identifier: MIT
+#include "sources/traced_thread.hpp"
+
+#include <sys/syscall.h>
+
+namespace bts {
+
+void traced_thread::tell(notice::level severity, std::string text) const {
+  if (options.on_notice) options.on_notice({severity, std::move(text)});
+}
+
+result<std::unique_ptr<injector>> traced_thread::inject() {
+  if (space->system_call_instruction == 0) {
+    space->system_call_instruction =
+        BTS_TRY(find_system_call_instruction(task.tid(), space->memory));
+  }
+  return std::make_unique<injector>(task, space->memory, policy, space->system_call_instruction);
+}
+
+result<void> traced_thread::restore_ignored_signals() {
+  if (process->ignored == 0 || task.is_32_bit()) return {};
+  const signal_set forgotten = process->ignored & ~proc_status(task.tid()).number("SigIgn", 16);
+  if (forgotten == 0) return {};
+  const auto calls = BTS_TRY(inject());
+  const std::array<std::uint8_t, 32> kernel_sigaction{};  // The handler is its first field.
+  const std::uint64_t action = BTS_TRY(calls->lend_stack(kernel_sigaction));
+  for (const std::uint64_t number : {SIGTRAP, SIGSEGV}) {
+    if (!(forgotten & signal_bit(static_cast<int>(number)))) continue;
+    BTS_TRY(calls->call("rt_sigaction", SYS_rt_sigaction, {number, 0, action, sizeof(signal_set)}));
+    BTS_TRY(space->memory.write_value(action, SIG_IGN));
+    BTS_TRY(calls->call("rt_sigaction", SYS_rt_sigaction, {number, action, 0, sizeof(signal_set)}));
+  }
+  return {};
+}
+
+}  // namespace bts

@@ -1,0 +1,81 @@
+// SPDX-License-Identifier: MIT
+// A thread, its process and its address space, as the sources see them.
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include <bts/session.hpp>
+
+#include "maps/code_tracker.hpp"
+#include "process/breakpoints.hpp"
+#include "process/injector.hpp"
+#include "process/signal_shield.hpp"
+#include "process/watchpoints.hpp"
+
+namespace bts {
+
+class traced_thread;
+
+// What a source keeps for an address space.
+class space_extension {
+ public:
+  virtual ~space_extension() = default;
+  virtual void code_changed(address_range range) = 0;
+  virtual void breakpoint_added(std::uint64_t address) = 0;
+  // Takes itself out of the process. Every thread is stopped; `helper` can take injected calls.
+  virtual void withdraw(traced_thread& helper) = 0;
+};
+
+struct address_space {
+  explicit address_space(bool runs_in_place)
+      : breakpoints(memory, runs_in_place), code(breakpoints, !runs_in_place) {}
+
+  process_memory memory;
+  breakpoint_table breakpoints;
+  watchpoint_set watchpoints;
+  code_tracker code;
+  std::vector<traced_thread*> threads;  // The live ones.
+  std::shared_ptr<space_extension> extension;
+  std::uint64_t system_call_instruction = 0;               // For injection; 0 until it is needed.
+  const traced_thread* in_restartable_sequence = nullptr;  // See rseq_guard.
+};
+
+struct traced_process {
+  pid_t pid = 0;
+  // Those of tracer_signals that the program ignores. Our traps make the kernel forget that.
+  signal_set ignored = 0;
+  bool dumping_core = false;  // Its threads must keep their own registers from now on.
+};
+
+class traced_thread {
+ public:
+  traced_thread(const tracee& stopped, const session_options& settings)
+      : task(stopped), options(settings) {}
+  virtual ~traced_thread() = default;
+
+  // Places an event after the thread's newest record.
+  virtual void add_event(decltype(event::what) what) = 0;
+  // Stops the other threads of the address space, with their own registers in place. They stay
+  // stopped at least until the current call into the session returns.
+  virtual void halt_others() = 0;
+  // Whether the caller has it stopped.
+  [[nodiscard]] virtual bool is_paused() const = 0;
+
+  void tell(notice::level severity, std::string text) const;
+  result<std::unique_ptr<injector>> inject();
+  // Makes the kernel ignore again what the program ignores. This discards those signals in every
+  // thread, ours too, so no other thread may be running.
+  result<void> restore_ignored_signals();
+
+  tracee task;
+  const session_options& options;
+  thread_info info;
+  std::shared_ptr<traced_process> process;
+  std::shared_ptr<address_space> space;
+  signal_shield shield;
+  call_policy policy;
+  bool born_traced = false;  // Created by a traced thread, not launched or attached to.
+};
+
+}  // namespace bts

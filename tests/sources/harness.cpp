@@ -1,0 +1,93 @@
+// SPDX-License-Identifier: MIT
+#include "sources/harness.hpp"
+
+#include <fcntl.h>
+#include <gelf.h>
+
+#include <sstream>
+
+#include "records/errors.hpp"
+#include "records/unique_fd.hpp"
+
+namespace bts::testing {
+
+std::vector<source_kind> sources_under_test() {
+  const char* named = std::getenv("BTS_TEST_SOURCES");
+  std::istringstream list(named != nullptr ? named : "step,translate");
+  std::vector<source_kind> sources;
+  for (std::string word; std::getline(list, word, ',');) {
+    sources.push_back(parse_source(word).value());
+  }
+  return sources;
+}
+
+std::string source_label(const ::testing::TestParamInfo<source_kind>& info) {
+  return std::string(name(info.param));
+}
+
+std::string labelled_program(const std::string& name) {
+  return BTS_BUILD_DIR "/tests/programs/" + name;
+}
+
+std::string subject_program(const std::string& name) {
+  return BTS_BUILD_DIR "/tests/subjects/" + name;
+}
+
+std::map<std::string, std::uint64_t> symbols_of(const std::string& path) {
+  elf_version(EV_CURRENT);
+  const unique_fd file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  Elf* elf = elf_begin(file.get(), ELF_C_READ, nullptr);
+  std::map<std::string, std::uint64_t> symbols;
+  for (Elf_Scn* section = nullptr; (section = elf_nextscn(elf, section)) != nullptr;) {
+    GElf_Shdr header;
+    if (gelf_getshdr(section, &header)->sh_type != SHT_SYMTAB) continue;
+    GElf_Sym symbol;
+    for (int i = 0; gelf_getsym(elf_getdata(section, nullptr), i, &symbol) != nullptr; ++i) {
+      symbols[elf_strptr(elf, header.sh_link, symbol.st_name)] = symbol.st_value;
+    }
+  }
+  elf_end(elf);
+  return symbols;
+}
+
+int run_to_end(session& traced) {
+  int status = -1;
+  must(traced.resume_all());
+  while (!traced.finished()) {
+    const stop stopped = must(traced.wait());
+    if (stopped.reason != stop_reason::exited) {
+      must(traced.resume(stopped.tid, stopped.signal));
+    } else if (stopped.tid == traced.pid()) {
+      status = stopped.wait_status;
+    }
+  }
+  return status;
+}
+
+std::vector<record> oldest_first(const history& records) {
+  return {std::make_reverse_iterator(records.end()), std::make_reverse_iterator(records.begin())};
+}
+
+void collector::on_records(thread_id thread, sequence_number first, std::span<const record> made) {
+  std::vector<record>& kept = records[thread];
+  EXPECT_EQ(first, kept.size());
+  kept.insert(kept.end(), made.begin(), made.end());
+}
+
+}  // namespace bts::testing
+
+namespace bts {
+
+void PrintTo(const record& made, std::ostream* out) {
+  if (made.is_branch()) {
+    *out << name(made.kind()) << ' ' << hex(made.from()) << " -> " << hex(made.to());
+  } else {
+    *out << name(made.type());
+  }
+}
+
+void PrintTo(source_kind source, std::ostream* out) {
+  *out << name(source);
+}
+
+}  // namespace bts

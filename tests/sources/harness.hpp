@@ -1,0 +1,52 @@
+// SPDX-License-Identifier: MIT
+// Running programs under a source, for the tests in this folder.
+#pragma once
+
+#include <map>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+#include <gtest/gtest.h>
+
+#include <bts/session.hpp>
+
+namespace bts::testing {
+
+// The value of a result; an error fails the test.
+template <typename T>
+T must(result<T> outcome) {
+  if (!outcome) throw std::runtime_error(outcome.error().text());
+  return *std::move(outcome);
+}
+
+// Those named in BTS_TEST_SOURCES, with commas between; by default the two that need no module.
+std::vector<source_kind> sources_under_test();
+std::string source_label(const ::testing::TestParamInfo<source_kind>& info);
+
+std::string labelled_program(const std::string& name);
+std::string subject_program(const std::string& name);
+std::map<std::string, std::uint64_t> symbols_of(const std::string& path);
+
+// Passes on every signal. Returns the wait status of the session's first process.
+int run_to_end(session& traced);
+
+std::vector<record> oldest_first(const history& records);
+
+// Keeps all that it is given.
+struct collector final : trace_sink {
+  void on_thread(const thread_info& thread) override { threads[thread.id] = thread; }
+  void on_records(thread_id thread, sequence_number first, std::span<const record> made) override;
+  void on_event(thread_id thread, const event& what) override { events[thread].push_back(what); }
+
+  std::map<thread_id, thread_info> threads;
+  std::map<thread_id, std::vector<record>> records;
+  std::map<thread_id, std::vector<event>> events;
+};
+
+}  // namespace bts::testing
+
+namespace bts {
+void PrintTo(const record& made, std::ostream* out);
+void PrintTo(source_kind source, std::ostream* out);
+}  // namespace bts
