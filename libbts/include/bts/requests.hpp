@@ -46,11 +46,15 @@ class BTS_API mapped_ring {
   [[nodiscard]] ring_state state() const;
   // A record that leaves the ring before it is fetched reads as a gap, never as a wrong record.
   [[nodiscard]] history records() const;
+  // Fills `out`, oldest first, from `first` on. A record that the ring does not hold is a gap.
+  void read(sequence_number first, std::span<record> out) const;
 
   // Readable at each watermark, and once when the ring freezes. It stays this object's.
   [[nodiscard]] int descriptor() const;
   // Ends the readiness. Returns nothing if there was none. Never blocks.
   [[nodiscard]] std::optional<ring_status> take_notice() const;
+  // For a reader that does not poll. The mapping stays, and descriptor() is -1 from then on.
+  void close_descriptor();
 
  private:
   friend class kernel_ring;

@@ -64,6 +64,7 @@ class mapped_ring::mapping final : public record_store {
   ~mapping() override { munmap(const_cast<ptrace_bts_state*>(page_), size_); }
 
   [[nodiscard]] int descriptor() const { return fd_.get(); }
+  void close_descriptor() { fd_.reset(); }
 
   [[nodiscard]] ring_state state() const {
     while (true) {
@@ -82,6 +83,10 @@ class mapped_ring::mapping final : public record_store {
   }
 
   void read(sequence_number first, std::span<record> out) override {
+    const sequence_number end = std::clamp(load_shared(page_->written), first, first + out.size());
+    std::ranges::fill(out.subspan(end - first), gap{});
+    out = out.first(end - first);
+
     const std::span ring(at<ptrace_bts_record>(page_->ring_offset), page_->capacity);
     for (std::size_t done = 0; done < out.size();) {
       const std::size_t slot = (first + done) % ring.size();
@@ -147,6 +152,14 @@ ring_state mapped_ring::state() const {
 
 history mapped_ring::records() const {
   return history(mapping_);
+}
+
+void mapped_ring::read(sequence_number first, std::span<record> out) const {
+  mapping_->read(first, out);
+}
+
+void mapped_ring::close_descriptor() {
+  mapping_->close_descriptor();
 }
 
 int mapped_ring::descriptor() const {
