@@ -15,3 +15,6 @@ function(bts_add_fuzzer name)
   endif()
 endfunction()
 
+file(GLOB protocol_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/tools/btstrace/gdb/protocol/*.cpp)
+bts_add_fuzzer(packet SOURCES ${protocol_sources})
+target_include_directories(packet_fuzzer PRIVATE ${PROJECT_SOURCE_DIR}/tools/btstrace)

@@ -1,0 +1,24 @@
+// SPDX-License-Identifier: MIT
+// Counts to its argument in a variable that can be watched, and exits with 7.
+#include <stdlib.h>
+
+volatile long counter;
+volatile long limit = 10;
+volatile char spare[64];
+
+double scale(double value, int factor) {
+  return value * factor;
+}
+
+void tick(long round) {
+  counter = round;
+}
+
+void done(void) {}
+
+int main(int argc, char** argv) {
+  if (argc > 1) limit = atol(argv[1]);
+  for (long round = 1; round <= limit; ++round) tick(round);
+  done();
+  return 7;
+}

@@ -1,0 +1,230 @@
+// SPDX-License-Identifier: MIT
+#include "request.hpp"
+
+#include <cctype>
+
+#include "field_reader.hpp"
+
+// Fields are read inside braced initialisers, which are evaluated from left to right.
+namespace bts::gdb {
+namespace {
+
+using namespace request;
+using reader = field_reader;
+
+template <typename Request>
+any bare(reader& /*in*/) {
+  return Request{};
+}
+
+// A request whose one field follows `Separator`.
+template <typename Request, char Separator, auto Field>
+any single(reader& in) {
+  constexpr char separator = Separator;
+  return Request{(in.after({&separator, 1}).*Field)()};
+}
+
+template <typename Request>
+any with_optional_pid(reader& in) {
+  return Request{in.skip(";") || in.skip(":") ? in.small_number() : 0};
+}
+
+template <typename Request>
+any signal_list(reader& in) {
+  Request parsed;
+  for (in.after(":"); !in.at_end(); in.skip(";")) parsed.signals.push_back(in.small_number());
+  return parsed;
+}
+
+any parse_supported(reader& in) {
+  supported parsed;
+  while (in.skip(":") || in.skip(";")) parsed.features.emplace_back(in.until(";"));
+  return parsed;
+}
+
+any parse_run(reader& in) {
+  run parsed;
+  do parsed.arguments.push_back(in.after(";").hex_text());
+  while (!in.at_end());
+  return parsed;
+}
+
+resume_action parse_action(reader& in) {
+  using enum resume_action::type;
+  if (in.skip("c")) return {run};
+  if (in.skip("s")) return {step};
+  if (in.skip("t")) return {stop};
+  if (in.skip("C")) return {run, in.small_number()};
+  if (in.skip("S")) return {step, in.small_number()};
+  if (in.skip("r")) return {step, 0, in.number(), in.after(",").number()};
+  in.fail("unknown action");
+  return {};
+}
+
+any parse_resume(reader& in) {
+  if (in.skip("?")) return resume_abilities{};
+  resume parsed;
+  do {
+    parsed.actions.push_back(parse_action(in.after(";")));
+    if (in.skip(":")) parsed.actions.back().threads = in.thread();
+  } while (!in.at_end());
+  return parsed;
+}
+
+template <resume_action::type Kind, bool WithSignal>
+any parse_resume_selected(reader& in) {
+  return resume_selected{{Kind, WithSignal ? in.small_number() : 0}};
+}
+
+template <auto Data>
+any parse_write_memory(reader& in) {
+  const std::uint64_t address = in.number();
+  const std::uint64_t size = in.after(",").number();
+  std::string data = (in.after(":").*Data)();
+  if (data.size() != size) in.fail("the data is not of the stated length");
+  return write_memory{address, std::move(data)};
+}
+
+template <bool Insert>
+any parse_point(reader& in) {
+  const std::uint64_t type = in.number();
+  if (type > static_cast<std::uint64_t>(point_type::access_watch)) return unknown{};
+  change_point parsed{Insert, static_cast<point_type>(type), in.after(",").number(),
+                      in.after(",").number()};
+  while (Insert && !in.at_end()) {
+    in.skip(";");  // GDB writes one before the first condition only.
+    const std::uint64_t size = in.after("X").number();
+    parsed.conditions.push_back(in.after(",").hex_bytes());
+    if (parsed.conditions.back().size() != size) in.fail("a condition is not of the stated length");
+  }
+  return parsed;
+}
+
+any parse_transfer(reader& in) {
+  if (in.skip(":siginfo:write::"))
+    return write_signal_info{in.number(), in.after(":").binary_bytes()};
+  std::string object(in.after(":").until(":"));
+  if (!in.skip(":read:")) return unknown{};
+  return read_object{std::move(object), std::string(in.until(":")), in.after(":").number(),
+                     in.after(",").number()};
+}
+
+any parse_symbol(reader& in) {
+  symbol parsed;
+  if (!in.after(":").skip(":")) {
+    parsed.address = in.number();
+    in.after(":");
+  }
+  parsed.name = in.hex_text();
+  return parsed;
+}
+
+any parse_file(reader& in) {
+  if (in.skip(":setfs:")) return file_system{in.small_number()};
+  if (in.skip(":close:")) return file_close{in.small_number()};
+  if (in.skip(":fstat:")) return file_status{in.small_number()};
+  if (in.skip(":readlink:")) return file_read_link{in.hex_text()};
+  if (in.skip(":pread:"))
+    return file_read{in.small_number(), in.after(",").number(), in.after(",").number()};
+  if (!in.skip(":open:")) return unknown{};
+  file_open parsed{in.hex_text(), in.after(",").number()};
+  in.after(",").number();  // The mode, which matters only to a new file.
+  return parsed;
+}
+
+any parse_select_thread(reader& in) {
+  const bool for_resuming = in.skip("c");
+  if (!for_resuming) in.after("g");
+  return select_thread{for_resuming, in.thread()};
+}
+
+any parse_read_memory(reader& in) {
+  return read_memory{in.number(), in.after(",").number()};
+}
+
+any parse_write_register(reader& in) {
+  return write_registers{in.number(), in.after("=").hex_bytes()};
+}
+
+any parse_tls_address(reader& in) {
+  return tls_address{in.after(":").thread(), in.after(",").number(), in.after(",").number()};
+}
+
+struct syntax {
+  std::string_view name;
+  any (*parse)(reader&);
+};
+
+constexpr syntax packets[] = {
+    {"!", bare<extended_mode>},
+    {"?", bare<why_stopped>},
+    {"c", parse_resume_selected<resume_action::type::run, false>},
+    {"C", parse_resume_selected<resume_action::type::run, true>},
+    {"s", parse_resume_selected<resume_action::type::step, false>},
+    {"S", parse_resume_selected<resume_action::type::step, true>},
+    {"D", with_optional_pid<detach>},
+    {"g", bare<read_registers>},
+    {"G", [](reader& in) -> any { return write_registers{std::nullopt, in.hex_bytes()}; }},
+    {"H", parse_select_thread},
+    {"k", bare<kill_all>},
+    {"m", parse_read_memory},
+    {"M", parse_write_memory<&reader::hex_bytes>},
+    {"p", [](reader& in) -> any { return read_registers{in.number()}; }},
+    {"P", parse_write_register},
+    {"T", [](reader& in) -> any { return thread_alive{in.thread()}; }},
+    {"X", parse_write_memory<&reader::binary_bytes>},
+    {"z", parse_point<false>},
+    {"Z", parse_point<true>},
+    {"qAttached", with_optional_pid<was_attached>},
+    {"qC", bare<current_thread>},
+    {"qGetTLSAddr", parse_tls_address},
+    {"qRcmd", single<monitor, ',', &reader::hex_text>},
+    {"qSupported", parse_supported},
+    {"qSymbol", parse_symbol},
+    {"qXfer", parse_transfer},
+    {"Qbtrace:bts", [](reader&) -> any { return record{true}; }},
+    {"Qbtrace:off", [](reader&) -> any { return record{false}; }},
+    {"Qbtrace-conf:bts:size",
+     [](reader& in) -> any { return record_size{in.after("=0x").number()}; }},
+    {"QDisableRandomization", single<disable_randomization, ':', &reader::flag>},
+    {"QEnvironmentHexEncoded", single<set_variable, ':', &reader::hex_text>},
+    {"QEnvironmentReset", bare<reset_variables>},
+    {"QEnvironmentUnset", single<unset_variable, ':', &reader::hex_text>},
+    {"QNonStop", single<non_stop, ':', &reader::flag>},
+    {"QPassSignals", signal_list<pass_signals>},
+    {"QProgramSignals", signal_list<program_signals>},
+    {"QSetWorkingDir", single<set_directory, ':', &reader::hex_text>},
+    {"QStartNoAckMode", bare<stop_acknowledging>},
+    {"QThreadEvents", single<thread_events, ':', &reader::flag>},
+    {"vAttach", single<attach, ';', &reader::small_number>},
+    {"vCont", parse_resume},
+    {"vCtrlC", bare<interrupt>},
+    {"vFile", parse_file},
+    {"vKill", single<request::kill, ';', &reader::small_number>},
+    {"vRun", parse_run},
+    {"vStopped", bare<next_stop>},
+};
+
+// A long name must not be the start of a longer one, as qC is of qCRC.
+bool has_name(std::string_view payload, std::string_view name) {
+  if (!payload.starts_with(name)) return false;
+  return name.size() == 1 || payload.size() == name.size() ||
+         std::isalpha(static_cast<unsigned char>(payload[name.size()])) == 0;
+}
+
+}  // namespace
+
+request::any parse_request(std::string_view payload) {
+  for (const auto& [name, parse] : packets) {
+    if (!has_name(payload, name)) continue;
+    reader in(payload.substr(name.size()));
+    any parsed = parse(in);
+    if (std::holds_alternative<unknown>(parsed)) return parsed;
+    if (!in.at_end()) in.fail("unexpected text at the end");
+    if (in.fault().empty()) return parsed;
+    return malformed{"malformed " + std::string(name) + " packet: " + in.fault()};
+  }
+  return unknown{};
+}
+
+}  // namespace bts::gdb

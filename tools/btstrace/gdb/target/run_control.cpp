@@ -1,0 +1,230 @@
+// SPDX-License-Identifier: MIT
+// The half of run_control that serves GDB's requests.
+#include "run_control.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "proc_files.hpp"
+
+namespace bts::gdb {
+namespace {
+
+bool can_stop(const thread* which) {
+  return which->running && !which->waits_for_vfork && !which->is_zombie();
+}
+
+const resume_action* action_for(const thread& which, std::span<const resume_action> actions) {
+  if (which.owner->unannounced_parent != 0) return nullptr;
+  const auto found = std::ranges::find_if(actions, [&](const resume_action& action) {
+    return action.threads.matches(which.owner->pid, which.tid);
+  });
+  return found == actions.end() ? nullptr : &*found;
+}
+
+error no_such_process(pid_t pid) {
+  return {error_code::not_found, "process " + std::to_string(pid) + " is not being debugged"};
+}
+
+}  // namespace
+
+void run_control::resume(std::span<const resume_action> actions) {
+  std::vector<thread*> chosen;
+  for (thread* each : target_.threads()) {
+    const resume_action* action = action_for(*each, actions);
+    // GDB wrote the packet before it saw the report, and takes these for running.
+    const bool crossed =
+        in_flight_ && (in_flight_->tid == each->tid || in_flight_->child == each->tid);
+    if (action == nullptr || crossed) continue;
+    if (action->kind == resume_action::type::stop) {
+      request_stop(*each, 0);
+    } else if (!each->resumed) {
+      each->resumed = *action;
+      each->last_report.reset();
+      if (action->signal != 0) each->signal_to_deliver = action->signal;
+      review_pending(*each);
+      chosen.push_back(each);
+    }
+  }
+  may_be_idle_ |= !policy.non_stop;
+  // There is no point in starting threads only to stop them for a report that is ready.
+  if (!policy.non_stop && has_report()) return;
+  for (thread* each : chosen)
+    if (!each->pending && !each->running) carry_on(*each);
+}
+
+void run_control::request_stop(thread& which, int shown_signal) {
+  if (!which.resumed || which.pending || which.stop_wanted) return;
+  which.stop_wanted = shown_signal;
+  if (!which.running) return carry_on(which);
+  // This fails only for a thread that is ending, which is reported too.
+  static_cast<void>(which.tracer().interrupt(which.tid));
+}
+
+void run_control::interrupt() {
+  if (!policy.non_stop) {
+    interrupt_wanted_ = true;
+    return;
+  }
+  const auto all = target_.threads();
+  const auto found = std::ranges::find_if(all, can_stop);
+  if (found != all.end()) request_stop(**found, SIGINT);
+}
+
+// The timeout is for a main thread that ends on its way to a stop: no status tells of that.
+void run_control::wait_until(const std::function<bool()>& done) {
+  constexpr timespec patience{.tv_nsec = 50'000'000};
+  sigset_t child_signal;
+  sigemptyset(&child_signal);
+  sigaddset(&child_signal, SIGCHLD);
+  bool more = collect();
+  for (; !done(); more = collect())
+    if (!more) sigtimedwait(&child_signal, nullptr, &patience);
+  if (more) raise(SIGCHLD);  // For the event loop, in place of the one that was taken here.
+}
+
+void run_control::halt(thread_pattern threads) {
+  halting_ = threads;
+  for (const thread* each : target_.threads(threads))
+    if (can_stop(each)) static_cast<void>(each->tracer().interrupt(each->tid));
+  wait_until([&] { return std::ranges::none_of(target_.threads(threads), can_stop); });
+  halting_.reset();
+}
+
+// A finished step goes first: if GDB heard of something else before it, it would step again.
+thread* run_control::next_reporter() {
+  const auto rank = [](const thread* which) {
+    return std::pair(which->resumed->kind != resume_action::type::step, which->pending->order);
+  };
+  thread* best = nullptr;
+  for (thread* each : target_.threads())
+    if (each->resumed && each->pending && (best == nullptr || rank(each) < rank(best))) best = each;
+  return best;
+}
+
+report run_control::take_pending(thread& which) {
+  const report taken = *std::exchange(which.pending, std::nullopt);
+  which.last_report = taken;
+  which.resumed.reset();
+  // Any stop will do for GDB's own purposes, but the user's Ctrl-C must not be lost in one that GDB
+  // passes over in silence.
+  if (taken.kind == report::type::stopped || which.stop_wanted == 0) which.stop_wanted.reset();
+  if (process* child = target_.find_process(taken.child)) child->unannounced_parent = 0;
+  return taken;
+}
+
+std::optional<report> run_control::take_oldest() {
+  thread* reporter = next_reporter();
+  if (reporter != nullptr && (exits_.empty() || reporter->pending->order < exits_.front().order))
+    return take_pending(*reporter);
+  if (exits_.empty()) return std::nullopt;
+  const report taken = exits_.front();
+  exits_.pop_front();
+  return taken;
+}
+
+// Whether GDB would wait for ever, because the threads that it resumed have ended.
+bool run_control::nothing_runs() {
+  if (!std::exchange(may_be_idle_, false) || !policy.report_nothing_runs) return false;
+  const auto is_active = [](const thread* each) {
+    // A thread that has left its stop unasked is being killed, with its whole process.
+    return !each->is_zombie() && (each->resumed || scheduler_state(each->tid) != 't');
+  };
+  auto all = target_.threads();
+  std::ranges::partition(all, [](const thread* each) { return each->resumed.has_value(); });
+  if (std::ranges::any_of(all, is_active)) return false;
+  // A zombie that is alone is about to report the end of its process.
+  return target_.empty() ? !policy.non_stop : !std::ranges::all_of(all, &thread::is_zombie);
+}
+
+bool run_control::has_report() {
+  return !exits_.empty() || next_reporter() != nullptr || interrupt_wanted_;
+}
+
+// If every thread has something else to report, the interrupt waits for the next resumption.
+void run_control::place_interrupt() {
+  auto candidates = target_.threads();
+  std::erase_if(candidates, [](const thread* each) { return each->running || !each->resumed; });
+  const auto free = std::ranges::find_if(candidates, [](thread* each) { return !each->pending; });
+  if (free != candidates.end()) request_stop(**free, SIGINT);
+  interrupt_wanted_ = free == candidates.end() && !candidates.empty();
+}
+
+std::optional<report> run_control::take_report() {
+  if (in_flight_ || (!has_report() && !nothing_runs())) return std::nullopt;
+  const report idle{.kind = report::type::nothing_runs};
+  if (policy.non_stop) return in_flight_ = take_oldest().value_or(idle);
+
+  halt();
+  if (interrupt_wanted_) place_interrupt();
+  const report taken = take_oldest().value_or(idle);
+  for (thread* each : target_.threads()) each->resumed.reset();
+  may_be_idle_ = false;
+  return taken;
+}
+
+void run_control::repeat_reports() {
+  in_flight_.reset();
+  for (thread* each : target_.threads()) {
+    if (each->resumed || each->running || each->owner->unannounced_parent != 0) continue;
+    each->resumed.emplace();
+    if (!each->pending) hold(*each, each->last_report.value_or(report{}));
+  }
+}
+
+void run_control::disconnect() {
+  halt();
+  for (const pid_t pid : unannounced_children(0)) static_cast<void>(detach(pid));
+  for (thread* each : target_.threads()) {
+    if (!each->is_zombie()) each->owner->breakpoints->remove_all(each->tracer(), each->tid);
+    each->resumed.reset();
+    each->stop_wanted.reset();
+    // Only a signal means anything to the next GDB.
+    for (auto* held : {&each->pending, &each->last_report})
+      if (*held && (*held)->kind != report::type::signal) held->reset();
+  }
+  exits_.clear();
+  in_flight_.reset();
+  interrupt_wanted_ = may_be_idle_ = false;
+  policy = {};
+}
+
+// Of every process, if `pid` is 0.
+std::vector<pid_t> run_control::unannounced_children(pid_t pid) {
+  std::vector<pid_t> children = target_.pids();
+  std::erase_if(children, [&](pid_t each) {
+    const pid_t parent = target_.find_process(each)->unannounced_parent;
+    return parent == 0 || (pid != 0 && parent != pid);
+  });
+  return children;
+}
+
+result<void> run_control::detach(pid_t pid) {
+  if (pid <= 0 || target_.find_process(pid) == nullptr) return no_such_process(pid);
+  halt({pid});
+  const process* leaving = target_.find_process(pid);
+  if (leaving == nullptr) return {};
+  for (const pid_t child : unannounced_children(pid)) BTS_TRY(detach(child));
+  for (const thread* each : target_.threads({pid})) {
+    const auto& why = each->pending ? each->pending : each->last_report;
+    if (why && why->kind == report::type::signal && !policy.kept_at_detach[why->signal])
+      static_cast<void>(each->tracer().drop_signal(each->tid));
+  }
+  leaving = target_.find_process(pid);
+  if (leaving != nullptr) BTS_TRY(leaving->tracer->detach(pid));
+  target_.remove_process(pid);
+  return {};
+}
+
+result<void> run_control::kill(pid_t pid) {
+  const process* victim = target_.find_process(pid);
+  if (victim == nullptr) return no_such_process(pid);
+  BTS_TRY(victim->tracer->kill(pid));
+  wait_until([&] { return target_.find_process(pid) == nullptr; });
+  for (const pid_t child : unannounced_children(pid)) BTS_TRY(kill(child));
+  std::erase_if(exits_, [&](const report& each) { return each.pid == pid; });
+  may_be_idle_ = false;
+  return {};
+}
+
+}  // namespace bts::gdb
