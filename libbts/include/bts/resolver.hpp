@@ -65,6 +65,8 @@ class BTS_API resolver {
   const place& locate(thread_id thread, sequence_number sequence, std::uint64_t address);
   // Both ends of a branch, and its kind.
   resolved_branch resolve(thread_id thread, sequence_number sequence, const branch& taken);
+  // Of the instruction there; `unknown` if that is no branch, or can't be had.
+  branch_kind kind_at(thread_id thread, sequence_number sequence, std::uint64_t address);
   // If `address` held no code then: the last that it did hold.
   std::optional<unloaded_code> find_unloaded(thread_id thread, sequence_number sequence,
                                              std::uint64_t address);

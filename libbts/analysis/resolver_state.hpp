@@ -1,0 +1,145 @@
+// SPDX-License-Identifier: MIT
+// The inside of a resolver, which the analyses use directly.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <tuple>
+#include <unordered_map>
+#include <vector>
+
+#include <bts/resolver.hpp>
+
+#include "maps/code_timeline.hpp"
+#include "symbols/code_module.hpp"
+#include "symbols/jit_names.hpp"
+
+namespace bts {
+
+inline std::uint64_t mix_words(std::uint64_t a, std::uint64_t b, std::uint64_t c = 0) {
+  const std::uint64_t sum =
+      a * 0x9e3779b97f4a7c15 + b * 0xc2b2ae3d27d4eb4f + c * 0x165667b19e3779f9;
+  return sum ^ sum >> 32;
+}
+
+struct branch_shape {
+  branch_kind kind = branch_kind::unknown;
+  std::uint8_t length = 0;  // 0 if the code can't be had.
+};
+
+// Every place is one of these.
+struct known_place : place {
+  code_module* owner = nullptr;
+  bool is_saved = false;       // Its bytes come from the trace.
+  bool saves_context = false;  // It lies in setjmp or one of its kin.
+  mutable std::optional<branch_shape> shape;
+  mutable std::optional<std::vector<source_frame>> source_frames;
+};
+
+inline const known_place& known(const place& where) {
+  return static_cast<const known_place&>(where);
+}
+
+class resolver::implementation {
+ public:
+  struct recent_place {
+    std::uint64_t address = 0;
+    sequence_range valid;
+    const known_place* where = nullptr;
+    thread_id thread{};
+  };
+
+  implementation(const trace& source, symbol_options options);
+
+  [[nodiscard]] const trace& source() const { return source_; }
+  [[nodiscard]] const std::vector<std::string>& warnings() const { return finder_.warnings(); }
+  const code_timeline& timeline(thread_id thread) { return view_of(thread).timeline; }
+
+  // The bytes from `address` on for which `state` holds; empty if they can't be had.
+  std::span<const std::uint8_t> code(thread_id thread, const code_state& state,
+                                     std::uint64_t address);
+  recent_place intern(thread_id thread, sequence_number sequence, std::uint64_t address,
+                      code_state state);
+
+  const known_place& locate(thread_id thread, sequence_number sequence, std::uint64_t address) {
+    return *look_up(thread, sequence, address).where;
+  }
+
+  // `valid` is narrowed to the records that would resolve alike.
+  resolved_branch resolve(thread_id thread, sequence_number sequence, const branch& taken,
+                          sequence_range& valid) {
+    const recent_place from = look_up(thread, sequence, taken.from);
+    recent_place to = look_up(thread, sequence, taken.to);
+    if (to.valid.total - 1 > sequence) [[likely]]
+      --to.valid.total;
+    else
+      to = look_up_target(thread, sequence, taken.to);
+    valid = overlap(valid, overlap(from.valid, to.valid));
+    const branch_kind kind =
+        taken.kind != branch_kind::unknown ? taken.kind : shape(thread, sequence, *from.where).kind;
+    return {sequence, from.where, to.where, kind};
+  }
+
+  resolved_branch resolve(thread_id thread, sequence_number sequence, const branch& taken) {
+    sequence_range valid = all_time;
+    return resolve(thread, sequence, taken, valid);
+  }
+
+  branch_shape shape(thread_id thread, sequence_number sequence, const place& where) {
+    return known(where).shape ? *known(where).shape : decode_shape(thread, sequence, known(where));
+  }
+
+ private:
+  struct thread_view {
+    code_timeline timeline;
+    jit_names* jit = nullptr;
+    std::map<std::pair<std::uint64_t, std::uint64_t>, std::vector<sequence_number>> jit_versions;
+  };
+  struct place_key {
+    std::uint64_t address;
+    const code_mapping* mapping;
+    const code_copy* copy;
+    const function_info* jit_name;
+    bool ambiguous;
+    bool operator==(const place_key&) const = default;
+  };
+  struct place_hash {
+    std::size_t operator()(const place_key& key) const noexcept {
+      return mix_words(key.address, reinterpret_cast<std::uintptr_t>(key.mapping),
+                       reinterpret_cast<std::uintptr_t>(key.copy));
+    }
+  };
+  static constexpr std::size_t recent_places = 1 << 14;
+
+  const recent_place& look_up(thread_id thread, sequence_number sequence, std::uint64_t address) {
+    recent_place& slot = recent_[(address ^ address >> 14) % recent_places];
+    if (slot.address != address || slot.thread != thread || !contains(slot.valid, sequence))
+        [[unlikely]]
+      slot = look_up_slowly(thread, sequence, address);
+    return slot;
+  }
+  recent_place look_up_slowly(thread_id thread, sequence_number sequence, std::uint64_t address);
+  recent_place look_up_target(thread_id thread, sequence_number sequence, std::uint64_t address);
+  branch_shape decode_shape(thread_id thread, sequence_number sequence, const known_place& where);
+  thread_view& view_of(thread_id thread);
+  jit_names* jit_names_of(pid_t pid);
+  code_module& module_of(thread_id thread, const code_state& state);
+  bytes saved_bytes(thread_id thread, sequence_number sequence, std::uint64_t start,
+                    std::uint64_t size, sequence_range& valid);
+  const std::vector<sequence_number>& versions_of(thread_id thread, std::uint64_t start,
+                                                  std::uint64_t size);
+  function_info* find_jit_name(thread_id thread, sequence_number sequence, std::uint64_t address,
+                               code_state& state);
+
+  const trace& source_;
+  file_finder finder_;
+  std::unordered_map<thread_id, thread_info> threads_;
+  std::unordered_map<thread_id, thread_view> views_;
+  std::unordered_map<pid_t, std::unique_ptr<jit_names>> jit_names_;
+  std::map<std::tuple<std::string, bytes, std::uint64_t, bool, bool>, code_module> modules_;
+  std::unordered_map<const code_mapping*, code_module*> module_of_mapping_;
+  std::unordered_map<place_key, known_place, place_hash> places_;
+  std::vector<recent_place> recent_;
+};
+
+}  // namespace bts

@@ -1,0 +1,148 @@
+// SPDX-License-Identifier: MIT
+#include <bts/verify.hpp>
+
+#include "analysis/line_reader.hpp"
+#include "analysis/replay.hpp"
+#include "analysis/step_table.hpp"
+
+namespace bts {
+namespace {
+
+enum class outcome : std::uint8_t { holds, without_code, ambiguous, broken };
+
+struct verdict {
+  outcome result = outcome::holds;
+  break_reason reason{};
+  branch_kind recorded_kind{};  // The kind that the verdict was reached for.
+  std::uint64_t at = 0;
+};
+
+verdict broken(break_reason reason, std::uint64_t at) {
+  return {.result = outcome::broken, .reason = reason, .at = at};
+}
+
+verdict failed_fetch(fetch_status status, std::uint64_t at) {
+  if (status == fetch_status::unavailable) return {.result = outcome::without_code};
+  return broken(
+      status == fetch_status::unmapped ? break_reason::no_code : break_reason::bad_instruction, at);
+}
+
+// The kernel emulates a call into this page, return included.
+bool is_vsyscall(std::uint64_t address) {
+  return address >> 12 == 0xffffffffff600;
+}
+
+verdict check_line(line_reader& reader, std::uint64_t start, std::uint64_t end) {
+  if (start == unknown_start || is_vsyscall(start)) return {};
+  if (end < start) return broken(break_reason::backwards, end);
+  for (std::uint64_t at = start; at != end;) {
+    const fetched_instruction next = reader.fetch(at);
+    if (next.status != fetch_status::decoded) return failed_fetch(next.status, at);
+    if (next.length > end - at) return broken(break_reason::off_boundary, at);
+    if (!next.can_fall_through) return broken(break_reason::passed_branch, at);
+    at += next.length;
+  }
+  return {};
+}
+
+verdict check_branch(line_reader& reader, const record& taken) {
+  const fetched_instruction found = reader.fetch(taken.from());
+  if (found.status != fetch_status::decoded) return failed_fetch(found.status, taken.from());
+  if (found.kind == branch_kind::unknown) return broken(break_reason::not_a_branch, taken.from());
+  if (taken.kind() != branch_kind::unknown && taken.kind() != found.kind)
+    return broken(break_reason::wrong_kind, taken.from());
+  if (found.target && *found.target != taken.to())
+    return broken(break_reason::wrong_target, *found.target);
+  return {};
+}
+
+class verifier {
+ public:
+  verifier(resolver::implementation& code, thread_id thread, std::size_t max_breaks)
+      : code_(code), thread_(thread), max_breaks_(max_breaks) {}
+
+  void on_records(sequence_number sequence, std::span<const record> records) {
+    for (const record& entry : records) {
+      if (entry.is_branch()) [[likely]] {
+        on_branch(sequence, entry);
+      } else if (loses_branches(entry)) {
+        ++found_.gaps;
+        start_ = unknown_start;
+      }
+      ++sequence;
+    }
+  }
+
+  void on_event(const event& happened) {
+    const std::optional<line_cut> cut = cut_by(happened);
+    if (!cut) return;
+    if (cut->end && !was_removed(happened.sequence)) {
+      line_reader reader(code_, thread_, happened.sequence);
+      const verdict line = check_line(reader, start_, *cut->end);
+      if (line.result == outcome::broken && !reader.ambiguous())
+        add_break(happened.sequence, line, *cut->end, std::nullopt);
+    }
+    start_ = cut->next_start.value_or(unknown_start);
+  }
+
+  verification finish() { return std::move(found_); }
+
+ private:
+  void on_branch(sequence_number sequence, const record& taken) {
+    auto& known_step = steps_[{start_, taken.from(), taken.to()}];
+    if (sequence >= known_step.valid_until || known_step.facts.recorded_kind != taken.kind())
+        [[unlikely]]
+      known_step.facts = judge(sequence, taken, known_step.valid_until);
+    ++found_.branches;
+    if (const verdict& step = known_step.facts; step.result != outcome::holds) [[unlikely]] {
+      found_.without_code += step.result == outcome::without_code;
+      found_.ambiguous += step.result == outcome::ambiguous;
+      if (step.result == outcome::broken) add_break(sequence, step, taken.from(), taken.to());
+    }
+    start_ = taken.to();
+  }
+
+  [[gnu::noinline]] verdict judge(sequence_number sequence, const record& taken,
+                                  sequence_number& valid_until) {
+    line_reader reader(code_, thread_, sequence);
+    verdict step = check_line(reader, start_, taken.from());
+    if (step.result != outcome::broken)
+      if (const verdict end = check_branch(reader, taken); end.result != outcome::holds) step = end;
+    if (step.result == outcome::broken && reader.ambiguous()) step.result = outcome::ambiguous;
+    step.recorded_kind = taken.kind();
+    valid_until = reader.valid().total;
+    return step;
+  }
+
+  // A line can end by unmapping itself, or share its sequence number with a later exec.
+  bool was_removed(sequence_number sequence) {
+    const code_timeline& timeline = code_.timeline(thread_);
+    const code_state now = timeline.at(start_, sequence);
+    return sequence > 0 && !now.mapping && now.valid.oldest == sequence;
+  }
+
+  [[gnu::noinline]] void add_break(sequence_number sequence, const verdict& step, std::uint64_t end,
+                                   std::optional<std::uint64_t> target) {
+    if (found_.break_count++ >= max_breaks_) return;
+    const auto where = [&](std::uint64_t at) { return &code_.locate(thread_, sequence, at); };
+    found_.breaks.push_back({step.reason, sequence, where(start_ == unknown_start ? end : start_),
+                             where(end), target ? where(*target) : nullptr, where(step.at)});
+  }
+
+  resolver::implementation& code_;
+  thread_id thread_;
+  std::size_t max_breaks_;
+  std::uint64_t start_ = unknown_start;
+  step_table<verdict> steps_;
+  verification found_;
+};
+
+}  // namespace
+
+verification verify(resolver& code, thread_id thread, std::size_t max_breaks) {
+  verifier checker(code.internals(), thread, max_breaks);
+  replay(code.source(), thread, all_time, checker);
+  return checker.finish();
+}
+
+}  // namespace bts

@@ -1,0 +1,128 @@
+// SPDX-License-Identifier: MIT
+#include "maps/code_timeline.hpp"
+
+namespace bts {
+namespace {
+
+sequence_number earliest_place(const event& change) {
+  const auto since = [&](const auto& what) {
+    if constexpr (requires { what.uncertain_since; })
+      return std::min(what.uncertain_since, change.sequence);
+    else
+      return change.sequence;
+  };
+  return std::visit(since, change.what);
+}
+
+}  // namespace
+
+code_timeline::code_timeline(std::span<const event> events, bool starts_32_bit)
+    : events_(events), starts_32_bit_(starts_32_bit) {
+  std::vector<range_changes::change> mappings, copies;
+  for (moment index = 0; index < events.size(); ++index) {
+    if (const code_mapping* mapping = mapping_of(index)) {
+      mappings.push_back({mapping->start, mapping->end, index});
+    } else if (const code_copy* copy = copy_of(index)) {
+      copies.push_back({copy->address, copy->address + copy->contents.size(), index});
+    } else if (const auto* unmapped = std::get_if<code_unmapped>(&events[index].what)) {
+      mappings.push_back({unmapped->start, unmapped->end, index});
+    } else if (std::holds_alternative<program_executed>(events[index].what)) {
+      mappings.push_back({0, UINT64_MAX, index});
+      executions_.push_back(index);
+    }
+  }
+  mappings_ = range_changes(mappings);
+  copies_ = range_changes(copies);
+}
+
+const code_mapping* code_timeline::mapping_of(std::optional<moment> index) const {
+  const auto* mapped = index ? std::get_if<code_mapped>(&events_[*index].what) : nullptr;
+  return mapped ? mapped->mapping.get() : nullptr;
+}
+
+const code_copy* code_timeline::copy_of(std::optional<moment> index) const {
+  const auto* saved = index ? std::get_if<code_saved>(&events_[*index].what) : nullptr;
+  return saved ? saved->copy.get() : nullptr;
+}
+
+code_timeline::moment code_timeline::moment_of(sequence_number sequence) const {
+  return std::ranges::upper_bound(events_, sequence, {}, &event::sequence) - events_.begin();
+}
+
+// Narrows the state's validity to the time between the changes. Returns whether the later one may
+// already have happened.
+bool code_timeline::weigh(const range_changes::neighbours& changes, sequence_number sequence,
+                          code_state& state) const {
+  state.same_until = std::min(state.same_until, changes.same_until);
+  if (changes.before)
+    state.valid = overlap(state.valid, {events_[*changes.before].sequence, UINT64_MAX});
+  if (!changes.after) return false;
+
+  const event& next = events_[*changes.after];
+  const sequence_number since = earliest_place(next);
+  const bool is_uncertain = since <= sequence && sequence < next.sequence;
+  state.valid = overlap(
+      state.valid, is_uncertain ? sequence_range{since, next.sequence} : sequence_range{0, since});
+  state.ambiguous |= is_uncertain;
+  return is_uncertain;
+}
+
+code_state code_timeline::state_at(std::uint64_t address, moment now,
+                                   sequence_number sequence) const {
+  code_state state{.is_32_bit = starts_32_bit_};
+  if (const auto next = std::ranges::lower_bound(executions_, now); next != executions_.begin())
+    state.is_32_bit = std::get<program_executed>(events_[next[-1]].what).is_32_bit;
+
+  // Where nothing was known to be, code that may already have come is the best answer.
+  range_changes::neighbours mapped = mappings_.around(address, now);
+  if (weigh(mapped, sequence, state) && !mapping_of(mapped.before) && mapping_of(mapped.after)) {
+    now = *mapped.after + 1;
+    mapped = mappings_.around(address, now);
+  }
+  state.mapping = mapping_of(mapped.before);
+  if (!state.mapping) return state;
+
+  range_changes::neighbours saved = copies_.around(address, now);
+  if (saved.before < mapped.before) saved.before.reset();
+  if (mapped.after && saved.after > mapped.after) saved.after.reset();
+  const bool may_be_later_copy = weigh(saved, sequence, state);
+  state.copy = copy_of(may_be_later_copy && !saved.before ? saved.after : saved.before);
+  return state;
+}
+
+code_state code_timeline::at(std::uint64_t address, sequence_number sequence) const {
+  return state_at(address, moment_of(sequence), sequence);
+}
+
+code_state code_timeline::at_target(std::uint64_t address, sequence_number sequence) const {
+  const code_state before = at(address, sequence);
+  if (contains(before.valid, sequence + 1)) return before;
+
+  // Only what was announced before the thread was next diverted describes the target.
+  moment now = moment_of(sequence);
+  while (
+      now < events_.size() && events_[now].sequence == sequence + 1 &&
+      (mapping_of(now) || copy_of(now) || std::holds_alternative<code_unmapped>(events_[now].what)))
+    ++now;
+  code_state after = state_at(address, now, sequence);
+  if (!after.mapping) after = before;
+  after.ambiguous |= before.ambiguous;
+  after.valid = {sequence, sequence + 1};
+  return after;
+}
+
+std::optional<code_timeline::removal> code_timeline::last_removal(std::uint64_t address,
+                                                                  sequence_number sequence) const {
+  const event* unmapped = nullptr;
+  for (moment now = moment_of(sequence);;) {
+    const std::optional<moment> change = mappings_.around(address, now).before;
+    if (mapping_of(change) && unmapped)
+      return removal{state_at(address, now, unmapped->sequence), unmapped};
+    if (!change || !std::holds_alternative<code_unmapped>(events_[*change].what))
+      return std::nullopt;
+    unmapped = &events_[*change];
+    now = *change;
+  }
+}
+
+}  // namespace bts

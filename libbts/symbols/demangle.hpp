@@ -1,0 +1,17 @@
+// SPDX-License-Identifier: MIT
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace bts {
+
+struct demangled_name {
+  std::string name;       // Without return type and parameters.
+  std::string signature;  // With them.
+};
+
+// A symbol that is not mangled stands for itself. A suffix such as "@plt" or ".cold" is kept.
+demangled_name demangle(std::string_view symbol);
+
+}  // namespace bts

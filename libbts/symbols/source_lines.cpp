@@ -1,0 +1,157 @@
+// SPDX-License-Identifier: MIT
+#include "symbols/source_lines.hpp"
+
+#include <dwarf.h>
+
+#include <algorithm>
+
+#include <elfutils/libdwelf.h>
+
+#include "symbols/demangle.hpp"
+
+namespace bts {
+namespace {
+
+constexpr int max_scope_depth = 64;
+
+std::string string_attribute(Dwarf_Die& die, unsigned name) {
+  Dwarf_Attribute attribute;
+  const char* text = dwarf_formstring(dwarf_attr_integrate(&die, name, &attribute));
+  return text ? text : "";
+}
+
+Dwarf_Word number_attribute(Dwarf_Die& die, unsigned name) {
+  Dwarf_Attribute attribute;
+  Dwarf_Word value = 0;
+  return dwarf_formudata(dwarf_attr(&die, name, &attribute), &value) == 0 ? value : 0;
+}
+
+std::string function_name(Dwarf_Die& die) {
+  const std::string linker_name = string_attribute(die, DW_AT_linkage_name);
+  return linker_name.starts_with("_Z") ? demangle(linker_name).name
+                                       : string_attribute(die, DW_AT_name);
+}
+
+std::string full_path(Dwarf_Die& unit, const char* file) {
+  if (!file) return {};
+  const std::string directory = string_attribute(unit, DW_AT_comp_dir);
+  return *file == '/' || !directory.starts_with('/') ? file : directory + "/" + file;
+}
+
+source_frame call_site_of(Dwarf_Die& unit, Dwarf_Die& inlined) {
+  Dwarf_Files* files = nullptr;
+  std::size_t count = 0;
+  if (dwarf_getsrcfiles(&unit, &files, &count) != 0) return {};
+  const Dwarf_Word file = number_attribute(inlined, DW_AT_call_file);
+  return {.file = full_path(unit, dwarf_filesrc(files, file, nullptr, nullptr)),
+          .line = static_cast<unsigned>(number_attribute(inlined, DW_AT_call_line))};
+}
+
+// Moves from a scope to its child that holds the address.
+bool descend(Dwarf_Die& scope, std::uint64_t address) {
+  Dwarf_Die child;
+  for (int end = dwarf_child(&scope, &child); end == 0; end = dwarf_siblingof(&child, &child)) {
+    if (dwarf_haspc(&child, address) > 0) {
+      scope = child;
+      return true;
+    }
+  }
+  return false;
+}
+
+}  // namespace
+
+source_lines::source_lines(const elf_image& image, file_finder& finder)
+    : dwarf_(dwarf_begin_elf(image.handle(), DWARF_C_READ, nullptr)) {
+  if (!dwarf_) {
+    finder.warn("cannot read the debug information in " + image.path() + ": " + dwarf_errmsg(-1));
+    return;
+  }
+  if (!attach_supplement(image, finder)) return;
+  // Unlike dwarf_get_units(), this never opens the split units that a file names.
+  std::size_t header_size = 0;
+  for (Dwarf_Off at = 0, next = 0;
+       dwarf_nextcu(dwarf_.get(), at, &next, &header_size, nullptr, nullptr, nullptr) == 0;
+       at = next) {
+    Dwarf_Die unit;
+    if (dwarf_offdie(dwarf_.get(), at + header_size, &unit)) add_ranges(unit, units_);
+  }
+  std::ranges::sort(units_, {}, &code_range::start);
+}
+
+// Left to itself, libdw would open whatever the file names, regular or not.
+bool source_lines::attach_supplement(const elf_image& image, file_finder& finder) {
+  const char* name = nullptr;
+  const void* id = nullptr;
+  const ssize_t id_size = dwelf_dwarf_gnu_debugaltlink(dwarf_.get(), &name, &id);
+  if (id_size <= 0) return true;
+  const auto* id_bytes = static_cast<const std::uint8_t*>(id);
+  supplement_image_ = finder.find_supplement(image, name, {id_bytes, id_bytes + id_size});
+  if (supplement_image_)
+    supplement_.reset(dwarf_begin_elf(supplement_image_->handle(), DWARF_C_READ, nullptr));
+  if (!supplement_) {
+    finder.warn("cannot find " + std::string(name) + ", which " + image.path() + " depends on");
+    return false;
+  }
+  dwarf_setalt(dwarf_.get(), supplement_.get());
+  return true;
+}
+
+void source_lines::add_ranges(Dwarf_Die& die, range_index& index) {
+  Dwarf_Addr base = 0, start = 0, end = 0;
+  for (std::ptrdiff_t at = 0; (at = dwarf_ranges(&die, at, &base, &start, &end)) > 0;)
+    if (start != 0 && start < end)  // The linker leaves discarded code at address 0.
+      index.push_back({start, end, die});
+}
+
+void source_lines::add_functions(Dwarf_Die& scope, int depth, range_index& index) {
+  if (depth > max_scope_depth) return;
+  Dwarf_Die child;
+  for (int end = dwarf_child(&scope, &child); end == 0; end = dwarf_siblingof(&child, &child)) {
+    const int tag = dwarf_tag(&child);
+    if (tag == DW_TAG_subprogram) add_ranges(child, index);
+    if (tag != DW_TAG_inlined_subroutine) add_functions(child, depth + 1, index);
+  }
+}
+
+const source_lines::code_range* source_lines::find_range(const range_index& index,
+                                                         std::uint64_t address) {
+  const auto after = std::ranges::upper_bound(index, address, {}, &code_range::start);
+  return after != index.begin() && address < after[-1].end ? &after[-1] : nullptr;
+}
+
+// Outermost first.
+std::vector<Dwarf_Die> source_lines::inlined_calls(Dwarf_Die& unit, std::uint64_t address) {
+  const auto [entry, is_new] = functions_by_unit_.try_emplace(dwarf_dieoffset(&unit));
+  if (is_new) {
+    add_functions(unit, 0, entry->second);
+    std::ranges::sort(entry->second, {}, &code_range::start);
+  }
+  std::vector<Dwarf_Die> calls;
+  const code_range* function = find_range(entry->second, address);
+  if (!function) return calls;
+  for (Dwarf_Die scope = function->die; descend(scope, address);)
+    if (dwarf_tag(&scope) == DW_TAG_inlined_subroutine) calls.push_back(scope);
+  return calls;
+}
+
+std::vector<source_frame> source_lines::find(std::uint64_t address) {
+  const code_range* range = find_range(units_, address);
+  if (!range) return {};
+  Dwarf_Die unit = range->die;
+  Dwarf_Line* row = dwarf_getsrc_die(&unit, address);
+  int line = 0;
+  if (!row || dwarf_lineno(row, &line) != 0) return {};
+
+  std::vector<source_frame> frames = {
+      {.file = full_path(unit, dwarf_linesrc(row, nullptr, nullptr)),
+       .line = static_cast<unsigned>(line)}};
+  for (std::vector<Dwarf_Die> calls = inlined_calls(unit, address); !calls.empty();
+       calls.pop_back()) {
+    frames.back().function = function_name(calls.back());
+    frames.push_back(call_site_of(unit, calls.back()));
+  }
+  return frames;
+}
+
+}  // namespace bts

@@ -1,0 +1,160 @@
+// SPDX-License-Identifier: MIT
+#include <fnmatch.h>
+
+#include <algorithm>
+#include <unordered_map>
+
+#include <fmt/core.h>
+
+#include "messages.hpp"
+#include "views/escape.hpp"
+#include "views/jsonl_printer.hpp"
+#include "views/step_printer.hpp"
+#include "views/view_command.hpp"
+#include "views/wording.hpp"
+
+namespace bts::tool {
+namespace {
+
+bool matches(const std::string& pattern, const std::string& name) {
+  return pattern == name || fnmatch(pattern.c_str(), name.c_str(), 0) == 0;
+}
+
+// Keeps the branches that have an end in the wanted module and function, and the gaps.
+class branch_filter {
+ public:
+  std::string module;
+  std::string function;
+
+  [[nodiscard]] bool is_active() const { return !module.empty() || !function.empty(); }
+  [[nodiscard]] bool has_matched() const { return has_matched_; }
+
+  bool keeps(resolver& code, thread_id thread, sequence_number sequence, const record& entry) {
+    if (!is_active()) return true;
+    if (!entry.is_branch()) return entry.as_gap().has_value();
+    const resolved_branch taken = code.resolve(thread, sequence, *entry.as_branch());
+    return keeps(code, *taken.from) || keeps(code, *taken.to);
+  }
+
+ private:
+  bool keeps(resolver& code, const place& where) {
+    const auto [entry, is_new] = verdicts_.try_emplace(&where);
+    if (is_new) has_matched_ |= entry->second = is_in_module(where) && is_in_function(code, where);
+    return entry->second;
+  }
+
+  [[nodiscard]] bool is_in_module(const place& where) const {
+    if (module.empty()) return true;
+    return where.module &&
+           (matches(module, where.module->name) || matches(module, where.module->path) ||
+            where.module->name.starts_with(module + "."));
+  }
+
+  bool is_in_function(resolver& code, const place& where) const {
+    if (function.empty()) return true;
+    if (const function_info* holder = where.function ? where.function->whole : nullptr)
+      for (const std::string* name : {&holder->name, &holder->signature, &holder->symbol})
+        if (matches(function, *name)) return true;
+    return std::ranges::any_of(code.source_frames(where), [&](const source_frame& frame) {
+      return matches(function, frame.function);
+    });
+  }
+
+  std::unordered_map<const place*, bool> verdicts_;
+  bool has_matched_ = false;
+};
+
+class show_command final : public view_command {
+  void declare_own(option_list& options) override {
+    options.size("--last", last_, "Only the newest N records of each thread");
+    options.flag("--oldest-first", oldest_first_, "Print in the order of time");
+    options.choice("--format", {"text", "jsonl"}, format_, "How to print");
+    options.text("--module", "NAME", filter_.module, "Only branches from or to this file");
+    options.text("--function", "NAME", filter_.function, "Only branches from or to this function");
+    options.flag("--no-fold", no_fold_, "Print every run of a loop");
+    options.flag("--addresses", addresses_, "Print the addresses too");
+  }
+
+  [[nodiscard]] bool is_for_people() const override { return format_ == "text"; }
+
+  int print(view_context& view) override {
+    for (const thread_info& thread : view.threads) {
+      const history all = view.file.records(thread.id);
+      const history shown = choose_records(view.code, thread.id, all);
+      if (is_for_people()) {
+        if (&thread != &view.threads.front()) view.out.line();
+        view.out.line(heading(thread, all), style::heading);
+        step_printer printer(view.code, thread.id, shown.range(),
+                             {!no_fold_, addresses_, oldest_first_}, view.out);
+        feed(view, thread.id, shown, all.range(), printer);
+      } else {
+        jsonl_printer printer(view.code, thread, view.out);
+        feed(view, thread.id, shown, all.range(), printer);
+      }
+    }
+    if (filter_.is_active() && !filter_.has_matched()) {
+      (void)view.out.finish();
+      say("no branch matches the filter; it takes whole names, or patterns such as 'str*'");
+    }
+    return 0;
+  }
+
+  [[nodiscard]] std::string heading(const thread_info& thread, const history& all) const {
+    std::string text = fmt::format("{}: {} from source {}", thread_text(thread),
+                                   count_text(all.size(), "record"), name(thread.source));
+    if (all.range().oldest > 0) text += fmt::format(" ({} older overwritten)", all.range().oldest);
+    return text + (oldest_first_ ? ", oldest first" : ", newest first");
+  }
+
+  history choose_records(resolver& code, thread_id thread, const history& all) {
+    if (!last_) return all;
+    if (!filter_.is_active()) return all.last(*last_);
+    auto next = all.begin();
+    for (std::uint64_t kept = 0; kept < *last_ && next != all.end(); ++next)
+      kept += filter_.keeps(code, thread, next.sequence(), *next);
+    return all.last(next - all.begin());
+  }
+
+  // Events from before the records are shown only if no record was left out.
+  std::span<const event> choose_events(std::span<const event> events, sequence_range shown,
+                                       sequence_range all) const {
+    if (filter_.is_active()) return {};
+    if (shown == all) return events;
+    return {std::ranges::upper_bound(events, shown.oldest, {}, &event::sequence), events.end()};
+  }
+
+  template <typename Printer>
+  void feed(view_context& view, thread_id thread, const history& records, sequence_range all,
+            Printer& printer) {
+    const sequence_range range = records.range();
+    std::span<const event> events = choose_events(view.file.events(thread), range, all);
+    const auto print_events_ahead_of = [&](std::optional<sequence_number> next) {
+      while (!events.empty()) {
+        const event& happened = oldest_first_ ? events.front() : events.back();
+        if (next && (happened.sequence <= *next) != oldest_first_) return;
+        printer.add_event(happened);
+        events = events.subspan(oldest_first_ ? 1 : 0, events.size() - 1);
+      }
+    };
+    for (std::uint64_t done = 0; done < range.size() && !view.out.failed(); ++done) {
+      const std::uint64_t index = oldest_first_ ? range.size() - 1 - done : done;
+      const sequence_number sequence = range.total - 1 - index;
+      print_events_ahead_of(sequence);
+      if (const record entry = records[index]; filter_.keeps(view.code, thread, sequence, entry))
+        printer.add_record(sequence, entry);
+    }
+    print_events_ahead_of(std::nullopt);
+  }
+
+  std::optional<std::uint64_t> last_;
+  bool oldest_first_ = false;
+  std::string format_ = "text";
+  branch_filter filter_;
+  bool no_fold_ = false;
+  bool addresses_ = false;
+};
+
+const registration<show_command> register_show("show", "Print a trace's branches and events");
+
+}  // namespace
+}  // namespace bts::tool

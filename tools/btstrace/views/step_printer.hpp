@@ -1,0 +1,63 @@
+// SPDX-License-Identifier: MIT
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "views/loop_folder.hpp"
+#include "views/output.hpp"
+
+namespace bts::tool {
+
+struct step_layout {
+  bool folds_loops = true;
+  bool shows_addresses = false;
+  bool oldest_first = false;
+  std::uint64_t max_rows = UINT64_MAX;
+};
+
+// One thread's records and events as the rows of `show` and `report`. Each record is numbered by
+// how many came after it in `range`.
+class step_printer {
+ public:
+  step_printer(resolver& code, thread_id thread, sequence_range range, step_layout layout,
+               output& out);
+  step_printer(const step_printer&) = delete;
+  step_printer& operator=(const step_printer&) = delete;
+  ~step_printer() { flush(); }
+
+  void add_branch(const resolved_branch& taken);
+  void add_record(sequence_number sequence, const record& entry);
+  void add_event(const event& happened);
+  void add_note(std::optional<sequence_number> sequence, std::string text, style look);
+  [[nodiscard]] bool is_full() const { return rows_ >= layout_.max_rows; }
+
+ private:
+  struct gap_run {
+    sequence_number sequence = 0;
+    record entry;
+    std::uint64_t count = 0;
+  };
+
+  void flush();
+  void flush_gaps();
+  void print(const folded_step& step, std::size_t depth);
+  void print_row(const resolved_branch& taken, std::size_t depth, cell kind, cell outcome);
+  std::string target_text(const resolved_branch& taken);
+  [[nodiscard]] std::string repeats_text(const folded_step& loop, std::size_t depth) const;
+  [[nodiscard]] cell index_cell(std::optional<sequence_number> sequence) const;
+
+  resolver& code_;
+  thread_id thread_;
+  sequence_range range_;
+  step_layout layout_;
+  table table_;
+  std::uint64_t rows_ = 0;
+  gap_run gaps_;
+  loop_folder outer_loops_;
+  loop_folder middle_loops_;
+  loop_folder inner_loops_;
+};
+
+}  // namespace bts::tool
