@@ -6,3 +6,5 @@ project(bts_examples LANGUAGES C CXX)
 if(NOT TARGET bts::bts)
   find_package(bts 0.1 REQUIRED)
 endif()
+
+add_subdirectory(crash)

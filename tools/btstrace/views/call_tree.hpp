@@ -1,0 +1,59 @@
+// SPDX-License-Identifier: MIT
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <tuple>
+#include <vector>
+
+#include <bts/call_stack.hpp>
+
+namespace bts::tool {
+
+// Adds up a thread's calls by the path that led to them.
+class call_tree final : public call_observer {
+ public:
+  using node_id = std::uint32_t;
+  static constexpr node_id root = 0;
+
+  struct node {
+    const place* entry = nullptr;
+    frame_origin origin = frame_origin::call;
+    int signal = 0;
+    node_id parent = root;
+    std::size_t depth = 0;
+    std::vector<node_id> children;  // In the order of their first call.
+    std::uint64_t calls = 0;
+    std::uint64_t unwound = 0;
+    std::uint64_t resumed = 0;
+    std::uint64_t branches = 0;  // After finish(), with those of its children.
+    bool has_folded_recursion = false;
+    bool is_internal = false;  // The runtime called itself, and nothing else came of it.
+  };
+
+  // Unless `keeps_stubs`, a call through the PLT counts as one of the function behind it.
+  explicit call_tree(bool keeps_stubs) : keeps_stubs_(keeps_stubs) {}
+
+  void on_enter(call_stack stack, sequence_number now, bool resumed) override;
+  void on_leave(call_stack stack, sequence_number now, frame_end why) override;
+  void on_branch(call_stack stack, const resolved_branch& taken) override;
+  void finish();
+
+  [[nodiscard]] const node& operator[](node_id id) const { return nodes_[id]; }
+
+ private:
+  struct open_frame {
+    node_id node = root;
+    bool is_skipped_stub = false;
+    frame_origin origin = frame_origin::call;  // Of the call, which a stub hands on.
+  };
+
+  node_id child_of(node_id parent, const call_frame& frame, frame_origin origin);
+
+  bool keeps_stubs_;
+  std::vector<node> nodes_{1};
+  std::map<std::tuple<node_id, const void*, frame_origin, int>, node_id> children_;
+  std::vector<open_frame> open_{1};
+};
+
+}  // namespace bts::tool

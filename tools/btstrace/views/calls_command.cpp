@@ -1,0 +1,70 @@
+// SPDX-License-Identifier: MIT
+#include <fmt/core.h>
+
+#include "views/call_tree.hpp"
+#include "views/view_command.hpp"
+#include "views/wording.hpp"
+
+namespace bts::tool {
+namespace {
+
+std::string manner_text(const call_tree::node& node) {
+  if (node.origin == frame_origin::tail_call) return " (tail call)";
+  if (node.origin == frame_origin::signal) return " (" + signal_text(node.signal) + " handler)";
+  return "";
+}
+
+std::string tally_text(const call_tree::node& node) {
+  std::string text =
+      node.origin == frame_origin::inferred ? "call not seen" : count_text(node.calls, "call");
+  text += ", " + count_text(node.branches, "branch", "branches");
+  if (node.unwound > 0) text += fmt::format(", {} unwound", node.unwound);
+  if (node.resumed > 0) text += ", resumed " + count_text(node.resumed, "time");
+  if (node.has_folded_recursion) text += ", with deeper recursion";
+  return text;
+}
+
+class calls_command final : public view_command {
+  void declare_own(option_list& options) override {
+    options.size("--depth", depth_, "Print only N levels");
+    options.flag("--runtime", shows_runtime_, "Print the C runtime's inner calls and the PLT too");
+  }
+
+  int print(view_context& view) override {
+    for (const thread_info& thread : view.threads) {
+      call_tree tree(shows_runtime_);
+      walk_calls(view.code, thread.id, tree);
+      tree.finish();
+      if (&thread != &view.threads.front()) view.out.line();
+      view.out.line(thread_text(thread) + ": " +
+                        count_text(tree[call_tree::root].branches, "branch", "branches"),
+                    style::heading);
+      print_tree(tree, view.out);
+    }
+    return 0;
+  }
+
+  void print_tree(const call_tree& tree, output& out) const {
+    for (std::vector<call_tree::node_id> pending = {call_tree::root};
+         !pending.empty() && !out.failed();) {
+      const call_tree::node& node = tree[pending.back()];
+      pending.pop_back();
+      if (node.is_internal && !shows_runtime_) continue;
+      if (node.depth < depth_.value_or(UINT64_MAX))
+        pending.insert(pending.end(), node.children.rbegin(), node.children.rend());
+      if (!node.entry) continue;
+      out.write(std::string(2 * node.depth, ' '));
+      out.write(function_text(*node.entry), style::function);
+      out.write(manner_text(node) + (node.entry->ambiguous ? " [ambiguous]" : ""));
+      out.line("  " + tally_text(node), style::faint);
+    }
+  }
+
+  std::optional<std::uint64_t> depth_;
+  bool shows_runtime_ = false;
+};
+
+const registration<calls_command> register_calls("calls", "Print each thread's call tree");
+
+}  // namespace
+}  // namespace bts::tool

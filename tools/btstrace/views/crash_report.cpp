@@ -1,0 +1,183 @@
+// SPDX-License-Identifier: MIT
+#include "views/crash_report.hpp"
+
+#include <algorithm>
+
+#include <fmt/core.h>
+
+#include "messages.hpp"
+#include "views/crash_cause.hpp"
+#include "views/escape.hpp"
+#include "views/stack_printer.hpp"
+#include "views/step_printer.hpp"
+#include "views/wording.hpp"
+
+namespace bts::tool {
+namespace {
+
+// Shorter stays in the runtime are shown as they are, and so are the very last steps.
+constexpr std::size_t shortest_summarised_stay = 4;
+
+// Feeds the printer newest first, but gives a stay in the C runtime a single row: the report is
+// about the program.
+class last_steps {
+ public:
+  last_steps(resolver& code, thread_id thread, const history& records, std::uint64_t rows,
+             output& out)
+      : code_(code),
+        thread_(thread),
+        records_(records),
+        printer_(code, thread, records.range(), {.max_rows = rows}, out) {}
+
+  void print() {
+    std::span<const event> events = code_.source().events(thread_);
+    for (auto next = records_.begin(); next != records_.end() && !printer_.is_full(); ++next) {
+      for (; !events.empty() && events.back().sequence > next.sequence();
+           events = events.first(events.size() - 1))
+        add_event(events.back());
+      add_record(next.sequence(), *next);
+    }
+    end_stay();
+  }
+
+ private:
+  void add_event(const event& happened) {
+    const auto* signal = std::get_if<signal_delivered>(&happened.what);
+    if ((signal && signal->handler == 0) || std::holds_alternative<thread_ended>(happened.what) ||
+        std::holds_alternative<code_saved>(happened.what))
+      return;
+    end_stay();
+    printer_.add_event(happened);
+  }
+
+  void add_record(sequence_number sequence, const record& entry) {
+    if (entry.as_schedule()) return;
+    if (!entry.is_branch()) {
+      end_stay();
+      return printer_.add_record(sequence, entry);
+    }
+    const resolved_branch taken = code_.resolve(thread_, sequence, *entry.as_branch());
+    if (++branches_ >= shortest_summarised_stay && is_runtime(*taken.from)) {
+      if (stay_length_++ < shortest_summarised_stay) stay_.push_back(taken);
+      return;
+    }
+    end_stay();
+    printer_.add_branch(taken);
+  }
+
+  void end_stay() {
+    if (stay_length_ >= shortest_summarised_stay)
+      printer_.add_note(stay_[0].sequence,
+                        count_text(stay_length_, "branch", "branches") + " in the runtime library",
+                        style::faint);
+    else
+      for (const resolved_branch& taken : stay_) printer_.add_branch(taken);
+    stay_.clear();
+    stay_length_ = 0;
+  }
+
+  resolver& code_;
+  thread_id thread_;
+  const history& records_;
+  step_printer printer_;
+  std::uint64_t branches_ = 0;
+  std::vector<resolved_branch> stay_;  // Its newest branches.
+  std::uint64_t stay_length_ = 0;
+};
+
+template <typename Event>
+const event* find_last(std::span<const event> events) {
+  const auto found = std::find_if(events.rbegin(), events.rend(), [](const event& happened) {
+    return std::holds_alternative<Event>(happened.what);
+  });
+  return found == events.rend() ? nullptr : &*found;
+}
+
+// Where the thread was last known to be.
+const place* last_position(resolver& code, thread_id thread, const history& records,
+                           call_stack stack) {
+  const sequence_number now = records.range().total;
+  if (const event* fatal = find_fatal_signal(code.source(), thread))
+    return &code.locate(thread, now, std::get<signal_delivered>(fatal->what).pc);
+  if (const event* end = find_last<thread_ended>(code.source().events(thread)))
+    if (const std::uint64_t pc = std::get<thread_ended>(end->what).pc; pc != 0)
+      return &code.locate(thread, now, pc);
+  if (stack.empty()) return nullptr;
+  const auto newest = std::find_if(records.begin(), records.end(), std::mem_fn(&record::is_branch));
+  if (newest == records.end() || stack.back().since > newest.sequence()) return stack.back().entry;
+  return &code.locate(thread, now, (*newest).to());
+}
+
+void print_crash_heading(resolver& code, const thread_info& thread, const event& fatal,
+                         const stack_snapshot& stack, output& out) {
+  const crash_cause cause = explain_signal(code, thread, fatal, stack);
+  out.line(
+      fmt::format("{} in thread {}: {}", signal_text(std::get<signal_delivered>(fatal.what).number),
+                  thread.tid, cause.headline),
+      style::alarm);
+  for (const std::string& detail : cause.details) out.line("  " + detail, style::heading);
+}
+
+void print_plain_heading(resolver& code, const thread_info& thread, const place* position,
+                         output& out) {
+  std::string text = thread_text(thread);
+  const event* end = find_last<thread_ended>(code.source().events(thread.id));
+  const auto* ended = end ? &std::get<thread_ended>(end->what) : nullptr;
+  text += ended && !ended->detached ? " " + wait_status_text(ended->wait_status) : " was last seen";
+  out.line(text + (position ? " in " + place_text(code, *position) : ""), style::heading);
+}
+
+bool starts_with_thread(std::span<const event> events, const call_frame& outermost) {
+  return std::ranges::any_of(events, [&](const event& happened) {
+    return happened.sequence == outermost.since &&
+           (std::holds_alternative<thread_started>(happened.what) ||
+            std::holds_alternative<program_executed>(happened.what));
+  });
+}
+
+}  // namespace
+
+const event* find_fatal_signal(const trace& source, thread_id thread) {
+  const event* last = find_last<signal_delivered>(source.events(thread));
+  return last && std::get<signal_delivered>(last->what).handler == 0 ? last : nullptr;
+}
+
+void print_thread_report(resolver& code, const thread_info& thread, std::uint64_t rows,
+                         output& out) {
+  const history records = code.source().records(thread.id).last(report_horizon);
+  const sequence_number now = records.range().total;
+  const stack_snapshot stack = recent_stack(code, thread.id, now);
+  const place* position = last_position(code, thread.id, records, stack.frames);
+  if (const event* fatal = find_fatal_signal(code.source(), thread.id))
+    print_crash_heading(code, thread, *fatal, stack, out);
+  else
+    print_plain_heading(code, thread, position, out);
+
+  if (!records.empty() && rows > 0) {
+    out.line();
+    last_steps(code, thread.id, records, rows, out).print();
+  }
+  if (!position || stack.frames.empty()) return;
+  out.line();
+  out.line("Call stack, rebuilt from the history:", style::heading);
+  print_stack(code, thread.id, now, stack.frames, *position, out);
+  const call_frame& outermost = stack.frames.front();
+  if (!starts_with_thread(code.source().events(thread.id), outermost) &&
+      function_text(*outermost.entry) != "_start")
+    out.line("  (the history does not hold the calls that led there)", style::faint);
+}
+
+void print_crash_report(const trace& source, symbol_options options, pid_t only_pid) {
+  resolver code(source, std::move(options));
+  output out(stderr, takes_colour(stderr));
+  for (const thread_info& thread : source.threads()) {
+    if ((only_pid != 0 && thread.pid != only_pid) || !find_fatal_signal(source, thread.id))
+      continue;
+    out.line();
+    print_thread_report(code, thread, default_report_rows, out);
+  }
+  (void)out.finish();
+  for (const std::string& text : code.warnings()) warn(printable(text));
+}
+
+}  // namespace bts::tool
