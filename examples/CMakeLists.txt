@@ -8,3 +8,10 @@ if(NOT TARGET bts::bts)
 endif()
 
 add_subdirectory(crash)
+add_executable(debugger debugger.cpp)
+target_link_libraries(debugger PRIVATE bts::bts)
+
+# It needs the module's header, but not the library.
+add_executable(requests requests.c)
+target_include_directories(requests PRIVATE
+  $<TARGET_PROPERTY:bts::bts,INTERFACE_INCLUDE_DIRECTORIES>)

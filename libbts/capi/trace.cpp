@@ -1,0 +1,167 @@
+// SPDX-License-Identifier: MIT
+// Histories, threads and events for C.
+#include "capi/boundary.hpp"
+
+struct bts_history {
+  bts::history value;
+};
+
+namespace bts::capi {
+namespace {
+
+bts_record describe_record(const record& held, sequence_number sequence) {
+  bts_record out{.sequence = sequence, .type = static_cast<std::uint8_t>(held.type())};
+  if (const auto taken = held.as_branch()) {
+    out.from = taken->from;
+    out.to = taken->to;
+    out.branch_kind = static_cast<std::uint8_t>(taken->kind);
+  } else if (const auto change = held.as_schedule()) {
+    out.time_ns = change->time_ns;
+    out.exact_place = change->exact_place;
+  } else if (const auto missing = held.as_gap()) {
+    out.gap_reason = static_cast<std::uint8_t>(missing->reason);
+  }
+  return out;
+}
+
+// The result points into the event, and into the describer.
+struct event_describer {
+  bts_mapping mapping{};
+
+  bts_event operator()(const thread_started& e) const {
+    return {.type = BTS_EVENT_THREAD_STARTED, .tid = e.parent_tid, .to = e.pc};
+  }
+  bts_event operator()(const thread_ended& e) const {
+    return {.type = BTS_EVENT_THREAD_ENDED,
+            .from = e.pc,
+            .wait_status = e.wait_status,
+            .detached = e.detached};
+  }
+  bts_event operator()(const signal_delivered& e) const {
+    return {.type = BTS_EVENT_SIGNAL_DELIVERED,
+            .from = e.pc,
+            .to = e.handler,
+            .fault_address = e.fault_address,
+            .crash_registers = e.crash ? &e.crash->regs : nullptr,
+            .signal = e.number,
+            .signal_code = e.code};
+  }
+  bts_event operator()(const signal_returned& e) const {
+    return {.type = BTS_EVENT_SIGNAL_RETURNED, .from = e.from, .to = e.to};
+  }
+  bts_event operator()(const pc_moved& e) const {
+    return {.type = BTS_EVENT_PC_MOVED, .from = e.from, .to = e.to};
+  }
+  bts_event operator()(const rseq_aborted& e) const {
+    return {.type = BTS_EVENT_RSEQ_ABORTED, .from = e.from, .to = e.to};
+  }
+  bts_event operator()(const program_executed& e) const {
+    return {.type = BTS_EVENT_PROGRAM_EXECUTED,
+            .to = e.pc,
+            .path = e.path.c_str(),
+            .is_32_bit = e.is_32_bit};
+  }
+  bts_event operator()(const code_mapped& e) {
+    mapping = to_c(*e.mapping);
+    return {.type = BTS_EVENT_CODE_MAPPED,
+            .start = mapping.start,
+            .end = mapping.end,
+            .uncertain_since = e.uncertain_since,
+            .mapping = &mapping};
+  }
+  bts_event operator()(const code_unmapped& e) const {
+    return {.type = BTS_EVENT_CODE_UNMAPPED,
+            .tid = e.by_tid,
+            .start = e.start,
+            .end = e.end,
+            .uncertain_since = e.uncertain_since};
+  }
+  bts_event operator()(const code_saved& e) const {
+    return {.type = BTS_EVENT_CODE_SAVED,
+            .start = e.copy->address,
+            .end = e.copy->address + e.copy->contents.size(),
+            .uncertain_since = e.uncertain_since,
+            .code = e.copy->contents.data()};
+  }
+};
+
+}  // namespace
+
+bts_mapping to_c(const code_mapping& mapping) {
+  return {.size = sizeof(bts_mapping),
+          .start = mapping.start,
+          .end = mapping.end,
+          .file_offset = mapping.file_offset,
+          .image_offset = mapping.image_offset,
+          .path = mapping.path.c_str(),
+          .build_id = mapping.build_id.data(),
+          .build_id_size = mapping.build_id.size(),
+          .has_file = mapping.has_file};
+}
+
+}  // namespace bts::capi
+
+using namespace bts::capi;
+
+bts_error* bts_history_open(const bts_trace* trace, uint32_t thread, bts_history** history) {
+  *history = nullptr;
+  return guarded([&]() -> status {
+    *history = new bts_history{trace->value->records(bts::thread_id{thread})};
+    return {};
+  });
+}
+
+void bts_history_free(bts_history* history) {
+  delete history;
+}
+
+uint64_t bts_history_size(const bts_history* history) {
+  return history->value.size();
+}
+
+uint64_t bts_history_oldest(const bts_history* history) {
+  return history->value.range().oldest;
+}
+
+bts_error* bts_history_read(const bts_history* history, uint64_t index, bts_record* records,
+                            size_t capacity, size_t* count) {
+  *count = 0;
+  return guarded([&]() -> status {
+    const bts::history& held = history->value;
+    auto next = held.begin() + static_cast<std::ptrdiff_t>(std::min(index, held.size()));
+    for (; next != held.end() && *count < capacity; ++next)
+      records[(*count)++] = describe_record(*next, next.sequence());
+    return {};
+  });
+}
+
+bts_error* bts_trace_threads(const bts_trace* trace, bts_thread_visitor* visit, void* context) {
+  return guarded([&]() -> status {
+    for (const bts::thread_info& thread : trace->value->threads()) {
+      const bts_thread described{.size = sizeof described,
+                                 .id = static_cast<uint32_t>(thread.id),
+                                 .pid = thread.pid,
+                                 .tid = thread.tid,
+                                 .source = static_cast<uint32_t>(thread.source),
+                                 .name = thread.name.c_str(),
+                                 .is_32_bit = thread.is_32_bit,
+                                 .ended = thread.ended};
+      if (!visit(&described, context)) break;
+    }
+    return {};
+  });
+}
+
+bts_error* bts_trace_events(const bts_trace* trace, uint32_t thread, bts_event_visitor* visit,
+                            void* context) {
+  return guarded([&]() -> status {
+    event_describer describer;
+    for (const bts::event& event : trace->value->events(bts::thread_id{thread})) {
+      bts_event described = std::visit(describer, event.what);
+      described.size = sizeof described;
+      described.sequence = event.sequence;
+      if (!visit(&described, context)) break;
+    }
+    return {};
+  });
+}

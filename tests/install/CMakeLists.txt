@@ -1,0 +1,17 @@
+# SPDX-License-Identifier: MIT
+
+# bts_add_install_test(NAME LABELS ARGUMENT...) runs NAME_test.sh.
+function(bts_add_install_test name labels)
+  add_test(NAME ${name}_test COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/${name}_test.sh ${ARGN})
+  set_tests_properties(${name}_test PROPERTIES LABELS "${labels}" TIMEOUT 900 ENVIRONMENT
+    "BTS_BUILD_DIR=${PROJECT_BINARY_DIR};BTS_VERSION=${PROJECT_VERSION};BTS_ABI_VERSION=${BTS_ABI_VERSION}")
+endfunction()
+
+bts_add_install_test(examples "" ${CMAKE_RUNTIME_OUTPUT_DIRECTORY} step)
+bts_add_install_test(completion unsanitized)
+bts_add_install_test(manual unsanitized)
+bts_add_install_test(prefix unsanitized)
+bts_add_install_test(fetch_content unsanitized)
+bts_add_install_test(packages guest)
+# With no times from an earlier run, CTest starts the costliest first.
+set_tests_properties(fetch_content_test packages_test PROPERTIES COST 60)

@@ -1,0 +1,36 @@
+#!/bin/bash
+# SPDX-License-Identifier: MIT
+# `cmake --install` gives a tree that works wherever it is moved, through CMake and pkg-config.
+set -euo pipefail
+# shellcheck source=tests/install/common.sh
+source "$(dirname "${BASH_SOURCE[0]}")/common.sh"
+
+cmake --install "$build_dir" --prefix "$scratch/first" >/dev/null
+mv first prefix
+prefix=$scratch/prefix
+expect "the version" "btstrace $BTS_VERSION" "$("$prefix/bin/btstrace" --version)"
+if grep -rIlF -e "$project_root/" -e "$scratch/first" "$prefix"; then
+  die "the files above name the checkout or the prefix"
+fi
+
+PKG_CONFIG_PATH=$(dirname "$(find "$prefix" -name libbts.pc)")
+export PKG_CONFIG_PATH
+read -ra flags < <(pkg-config --cflags --libs "libbts = $BTS_VERSION")
+cc -std=c99 -pedantic -Wall -Wextra -Werror "$project_root/tests/install/consumer/main.c" \
+  "${flags[@]}" -Wl,-rpath,"$(pkg-config --variable=libdir libbts)" -o through_pkg_config
+expect "the program built through pkg-config" "libbts $BTS_VERSION: 8 branches" \
+  "$(./through_pkg_config "$build_dir/bin/countdown")"
+
+cmake -G Ninja -S "$project_root/tests/install/consumer" -B consumer -DCMAKE_PREFIX_PATH="$prefix"
+cmake --build consumer
+expect "the program built through find_package" "libbts $BTS_VERSION: 8 branches" \
+  "$(consumer/consumer "$build_dir/bin/countdown")"
+
+# Each header compiles alone, and draws in none of the libraries that libbts uses.
+for header in "$prefix"/include/bts/*; do
+  c++ -std=c++20 -pedantic -Wall -Wextra -Werror -I"$prefix/include" -fsyntax-only -MD -MF included \
+    -include "$header" -x c++ /dev/null
+  if grep -E 'Zydis|elfutils|libelf|zstd|fmt/|capability' included; then
+    die "$header includes the headers above"
+  fi
+done
