@@ -15,7 +15,7 @@ set_target_properties(bts_static PROPERTIES
 target_include_directories(bts_static PUBLIC ${public_headers} PRIVATE .)
 target_link_libraries(bts_static PUBLIC bts_instrumentation PRIVATE ${dependencies})
 target_compile_features(bts_static INTERFACE cxx_std_20)
-# scripts/check-abi reads the types from the debug information.
+# The ABI check reads the types from the debug information.
 target_compile_options(bts_static PRIVATE $<$<CONFIG:Release>:-g -fno-var-tracking>)
 set_source_files_properties(capi/version.cpp PROPERTIES
   COMPILE_DEFINITIONS BTS_VERSION="${PROJECT_VERSION}")
