@@ -16,10 +16,20 @@ fi
 PKG_CONFIG_PATH=$(dirname "$(find "$prefix" -name libbts.pc)")
 export PKG_CONFIG_PATH
 read -ra flags < <(pkg-config --cflags --libs "libbts = $BTS_VERSION")
+flags+=("-Wl,-rpath,$(pkg-config --variable=libdir libbts)")
 cc -std=c99 -pedantic -Wall -Wextra -Werror "$project_root/tests/install/consumer/main.c" \
-  "${flags[@]}" -Wl,-rpath,"$(pkg-config --variable=libdir libbts)" -o through_pkg_config
+  "${flags[@]}" -o through_pkg_config
 expect "the program built through pkg-config" "libbts $BTS_VERSION: 8 branches" \
   "$(./through_pkg_config "$build_dir/bin/countdown")"
+
+# shellcheck disable=SC2016  # The backquotes are Markdown's.
+sed -n '/^```cpp$/,/^```$/{/```/!p}' "$project_root/docs/library.md" >guide.cpp
+sed -n '/^\.EX$/,/^\.EE$/{/^\./d; s/\\-/-/g; s/\\e/\\/g; p}' "$project_root/docs/man/libbts.3" >manual.c
+c++ -std=c++20 -Wall -Werror guide.cpp "${flags[@]}" -o guide
+cc -Wall -Werror manual.c "${flags[@]}" -o manual
+for example in guide manual; do
+  expect "the branches from the example in the $example" 10 "$("./$example" | grep -c ' -> ')"
+done
 
 cmake -G Ninja -S "$project_root/tests/install/consumer" -B consumer -DCMAKE_PREFIX_PATH="$prefix"
 cmake --build consumer
