@@ -2,7 +2,7 @@
 find_package(PkgConfig REQUIRED)
 find_package(fmt REQUIRED)
 find_library(ZYDIS_LIBRARY Zydis REQUIRED)
-pkg_check_modules(BTS_DEPENDENCIES REQUIRED IMPORTED_TARGET libdw libelf libzstd zlib libcap)
+pkg_check_modules(BTS_DEPENDENCIES REQUIRED IMPORTED_TARGET GLOBAL libdw libelf libzstd zlib libcap)
 set(dependencies fmt::fmt ${ZYDIS_LIBRARY} PkgConfig::BTS_DEPENDENCIES)
 set(public_headers ${CMAKE_CURRENT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/kernel/uapi)
 

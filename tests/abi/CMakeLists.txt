@@ -1,9 +1,7 @@
 # SPDX-License-Identifier: MIT
-find_package(PkgConfig REQUIRED)
-pkg_check_modules(LIBDW REQUIRED IMPORTED_TARGET libdw)
 add_executable(describe_abi describe_abi.cpp)
 target_compile_options(describe_abi PRIVATE -O0)
-target_link_libraries(describe_abi PRIVATE PkgConfig::LIBDW)
+target_link_libraries(describe_abi PRIVATE PkgConfig::BTS_DEPENDENCIES)
 
 function(bts_add_abi_test name script)
   add_test(NAME ${name} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/${script})
