@@ -9,10 +9,11 @@
 #include <span>
 #include <vector>
 
+#include "process/address_range.hpp"
+
 namespace bts {
 namespace {
 
-constexpr std::uint64_t page_size = 4096;
 // How far before its code an embedded image's header is looked for.
 constexpr std::uint64_t max_header_distance = std::uint64_t{256} << 20;
 constexpr std::uint64_t max_note_bytes = 64 << 10;

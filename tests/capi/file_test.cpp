@@ -62,9 +62,12 @@ class c_file : public testing::Test {
     ASSERT_TRUE(writer);
     const record records[] = {branch{1, 2, branch_kind::indirect_call}, schedule{3, false, false},
                               schedule{4, true, true}, gap{gap_reason::corrupted}};
-    writer->on_thread({thread_id{0}, 40, 41, "worker", source_kind::trap, true, true});
+    thread_info thread{thread_id{0}, 40, 41, "worker", source_kind::trap, true};
+    writer->on_thread(thread);
     writer->on_records(thread_id{0}, 0, records);
     for (const event& each : one_of_each_event()) writer->on_event(thread_id{0}, each);
+    thread.ended = true;
+    writer->on_thread(thread);
     writer->describe({{"ls", "/"}, source_kind::trap, 40, run_end::exited, 256, {"a failure"}});
     ASSERT_TRUE(writer->finish());
     ASSERT_TRUE(succeeds(bts_file_open(scratch_.path.c_str(), &file_)));
