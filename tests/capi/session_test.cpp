@@ -196,7 +196,8 @@ TEST_P(c_session, lists_the_code_and_kills) {
 
 TEST_P(c_session, attaches_interrupts_and_detaches) {
   const pid_t child = fork();
-  while (child == 0) pause();
+  if (child == 0)
+    for (;;) pause();
   const bts_options options{.size = sizeof options, .source = GetParam()};
   if (succeeds(bts_session_attach(child, &options, &session_))) {
     EXPECT_TRUE(succeeds(bts_session_resume_all(session_)));
