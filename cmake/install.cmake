@@ -36,7 +36,7 @@ bts_install_licence(library libbts${BTS_ABI_VERSION} LICENSE)
 install(DIRECTORY libbts/include/bts TYPE INCLUDE COMPONENT development)
 install(FILES kernel/uapi/ptrace_bts.h TYPE INCLUDE COMPONENT development)
 install(DIRECTORY examples/ DESTINATION ${CMAKE_INSTALL_DATAROOTDIR}/doc/libbts-dev/examples
-  COMPONENT development PATTERN crash EXCLUDE)
+  COMPONENT development)
 bts_install_manual(development *.[23])
 bts_install_licence(development libbts-dev LICENSE)
 

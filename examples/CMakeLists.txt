@@ -8,6 +8,7 @@ if(NOT TARGET bts::bts)
 endif()
 
 add_subdirectory(crash)
+
 add_executable(debugger debugger.cpp)
 target_link_libraries(debugger PRIVATE bts::bts)
 
