@@ -1,4 +1,7 @@
 // SPDX-License-Identifier: MIT
+#include <fcntl.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <new>
 #include <string>
@@ -9,9 +12,21 @@
 #include "privileges.hpp"
 #include "subcommand.hpp"
 
+namespace {
+
+// Otherwise a trace file could get the number, and messages would be written into it. A launched
+// program still finds them closed, and writing to one still fails.
+void occupy_closed_standard_descriptors() {
+  for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; ++fd)
+    if (fcntl(fd, F_GETFD) < 0) open("/dev/null", O_RDONLY | O_CLOEXEC);
+}
+
+}  // namespace
+
 int main(int argc, char** argv) {
   using namespace bts::tool;
 
+  occupy_closed_standard_descriptors();
   const std::vector<std::string> words(argv + std::min(argc, 1), argv + argc);
   const auto entry =
       std::ranges::find(subcommands(), words.empty() ? "" : words[0], &subcommand_entry::name);
@@ -20,6 +35,7 @@ int main(int argc, char** argv) {
   const auto command = entry->make();
   if (const auto allowed = refuse_borrowed_privileges(); !allowed)
     return fail(allowed.error(), command->usage_status());
+  allow_tracing_of_children();
   command_line line(*entry, *command);
   if (const auto status = line.parse({words.begin() + 1, words.end()})) return *status;
   try {

@@ -60,7 +60,7 @@ result<pid_t> parse_id(std::string_view text) {
   return id;
 }
 
-result<std::uint64_t> parse_duration(std::string_view text) {
+result<std::chrono::nanoseconds> parse_duration(std::string_view text) {
   double number = 0;
   const auto [rest, failure] =
       std::from_chars(text.begin(), text.end(), number, std::chars_format::fixed);
@@ -70,7 +70,8 @@ result<std::uint64_t> parse_duration(std::string_view text) {
     return bad_value(text, "is not a duration", "write it like 10, 1.5s, 200ms, 5m or 1h");
   const double nanoseconds = number * static_cast<double>(scale->factor);
   if (nanoseconds > 1e18) return bad_value(text, "is too long");
-  return std::max<std::uint64_t>(1, static_cast<std::uint64_t>(nanoseconds));
+  return std::chrono::nanoseconds(
+      std::max<std::int64_t>(1, static_cast<std::int64_t>(nanoseconds)));
 }
 
 option& option_list::value(std::string names, std::string value_name, value_setter set,
@@ -111,6 +112,11 @@ option& option_list::choice(std::string names, std::vector<std::string> choices,
 option& option_list::size(std::string names, std::optional<std::uint64_t>& target,
                           std::string help) {
   return value(std::move(names), "N", parsed_into(target, parse_size), std::move(help));
+}
+
+option& option_list::duration(std::string names, std::optional<std::chrono::nanoseconds>& target,
+                              std::string help) {
+  return value(std::move(names), "T", parsed_into(target, parse_duration), std::move(help));
 }
 
 option& option_list::id(std::string names, std::string value_name, std::optional<pid_t>& target,

@@ -4,6 +4,7 @@
 
 #include <sys/types.h>
 
+#include <chrono>
 #include <cstdint>
 #include <functional>
 #include <optional>
@@ -49,6 +50,8 @@ class option_list {
                  std::string help);
   // 65536, 64k, 64K, 1M.
   option& size(std::string names, std::optional<std::uint64_t>& target, std::string help);
+  option& duration(std::string names, std::optional<std::chrono::nanoseconds>& target,
+                   std::string help);
   // A process or thread id.
   option& id(std::string names, std::string value_name, std::optional<pid_t>& target,
              std::string help);
@@ -75,7 +78,7 @@ class option_list {
 // Each error names the value. The suffixes k, M and G, in either case, are powers of 1024.
 result<std::uint64_t> parse_size(std::string_view text);
 result<pid_t> parse_id(std::string_view text);
-// 10, 1.5s, 200ms, 5m or 1h, as nanoseconds above zero.
-result<std::uint64_t> parse_duration(std::string_view text);
+// 10, 1.5s, 200ms, 5m or 1h; above zero.
+result<std::chrono::nanoseconds> parse_duration(std::string_view text);
 
 }  // namespace bts::tool

@@ -3,11 +3,14 @@
 
 #include <sys/auxv.h>
 #include <sys/capability.h>
+#include <sys/prctl.h>
 #include <unistd.h>
 
 #include <cerrno>
 #include <memory>
 #include <string>
+
+#include "record/process_status.hpp"
 
 namespace bts::tool {
 namespace {
@@ -48,6 +51,15 @@ result<void> refuse_borrowed_privileges() {
     return error{error_code::permission_denied, "refusing to run with file capabilities " + names,
                  "only cap_ipc_lock is safe to grant; remove the others with 'setcap -r'"};
   return {};
+}
+
+void allow_tracing_of_children() {
+  if (getauxval(AT_SECURE) != 0) prctl(PR_SET_DUMPABLE, 1);
+}
+
+std::optional<std::vector<std::string>> environment_before_loader() {
+  if (getauxval(AT_SECURE) == 0) return std::nullopt;
+  return read_proc_strings("/proc/self/environ");
 }
 
 bool has_capability(int capability) {

@@ -2,6 +2,10 @@
 // The privileges that the tool may hold.
 #pragma once
 
+#include <optional>
+#include <string>
+#include <vector>
+
 #include <bts/error.hpp>
 
 namespace bts::tool {
@@ -9,6 +13,14 @@ namespace bts::tool {
 // Fails if the tool was made setuid or setgid, or given a file capability other than CAP_IPC_LOCK:
 // whoever can run it could then control any process.
 result<void> refuse_borrowed_privileges();
+
+// With CAP_IPC_LOCK on its file the tool starts out undumpable, as would its children, which it
+// could then not trace. The kernel still keeps out tracers that lack the capability.
+void allow_tracing_of_children();
+
+// The environment as it was given, if the dynamic linker has taken variables out of it, as it does
+// for a program with file capabilities.
+std::optional<std::vector<std::string>> environment_before_loader();
 
 // Whether a capability, such as CAP_SYS_PTRACE, is in effect.
 bool has_capability(int capability);

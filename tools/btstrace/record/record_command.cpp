@@ -1,0 +1,177 @@
+// SPDX-License-Identifier: MIT
+// btstrace record
+#include <sys/resource.h>
+#include <sys/wait.h>
+
+#include <cerrno>
+
+#include "messages.hpp"
+#include "privileges.hpp"
+#include "record/process_status.hpp"
+#include "record/recorder.hpp"
+#include "subcommand.hpp"
+
+namespace bts::tool {
+namespace {
+
+// As env and timeout use them.
+constexpr int own_failure = 125;
+constexpr int not_executable = 126;
+constexpr int no_such_program = 127;
+
+int status_for_signal(int signal) {
+  return 128 + signal;
+}
+
+int status_as_a_shell_gives(int wait_status) {
+  return WIFSIGNALED(wait_status) ? status_for_signal(WTERMSIG(wait_status))
+                                  : WEXITSTATUS(wait_status);
+}
+
+int status_for_failed_start(const error& failure) {
+  if (failure.code != error_code::cannot_execute) return own_failure;
+  return failure.system_errno == ENOENT ? no_such_program : not_executable;
+}
+
+// A session holds descriptors for each process. The program has its own limit by now.
+void raise_descriptor_limit() {
+  rlimit limit{};
+  if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
+  limit.rlim_cur = limit.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+// For a launched program that is no longer traced.
+int wait_for_exit(pid_t pid) {
+  for (;;) {
+    for (const received_signal& signal : signal_inbox::take()) {
+      if (is_stop_signal(signal.number))
+        signal_inbox::suspend(signal.number);
+      else if (signal.number != SIGUSR1 && signal.number != SIGCONT && !is_from_keyboard(signal))
+        return status_for_signal(signal.number);
+    }
+    int wait_status = 0;
+    if (waitpid(pid, &wait_status, 0) == pid) return status_as_a_shell_gives(wait_status);
+    if (errno != EINTR)
+      return fail(system_failure("cannot wait for the program", errno), own_failure);
+  }
+}
+
+class record_command final : public subcommand {
+ public:
+  void declare(option_list& options) override {
+    options.source(source_);
+    options.size("--last", last_, "Keep the last N records of each thread (65536)");
+    options.flag("--all", all_, "Keep every record");
+    options.flag("--sched", schedule_, "Also record when threads get and leave a CPU");
+    options.duration("--duration", plan_.duration, "Stop recording after T: 10, 1.5s, 200ms, 5m");
+    options.flag("--wait", plan_.waits_for_descendants,
+                 "Follow processes that outlive the program");
+    options.text("-o,--output", "FILE", path_, "Where to write the trace (btstrace.bts)");
+    options.id("-p,--pid", "PID", pid_, "Attach to a running process; Ctrl-C saves and detaches");
+    options.flag("-q,--quiet", quiet_, "Print only warnings, errors and the crash report");
+    options.command(command_,
+                    "Give either -p PID or -- PROGRAM [ARGUMENT...]. SIGUSR1 writes a snapshot.");
+  }
+
+  [[nodiscard]] int usage_status() const override { return own_failure; }
+
+  int run() override {
+    if (const std::string fault = find_misuse(); !fault.empty())
+      return fail({error_code::invalid_argument, fault, "see 'btstrace record --help'"},
+                  own_failure);
+    plan_.launched = !pid_;
+    auto writer = trace_writer::create(path_);
+    if (!writer) return fail(writer.error(), own_failure);
+    console messages(quiet_);
+    trace_keeper keeper(*std::move(writer), path_, all_, messages);
+
+    const signal_inbox signals;
+    auto traced = start(keeper, signals);
+    if (!traced) return fail(traced.error(), status_for_failed_start(traced.error()));
+    const auto command =
+        pid_ ? read_proc_strings("/proc/" + std::to_string(*pid_) + "/cmdline") : command_;
+    if (const auto begun = keeper.begin(*traced, command); !begun)
+      return fail(begun.error(), own_failure);
+    if (pid_) announce_attachment(*traced, messages);
+    signals.open();
+    return record(*traced, keeper, messages);
+  }
+
+ private:
+  [[nodiscard]] std::string find_misuse() const {
+    if (pid_.has_value() != command_.empty())
+      return pid_ ? "give either -p or a program, not both" : "give a program to run, or -p PID";
+    if (last_ && all_) return "give either --last or --all, not both";
+    if (last_ && (*last_ == 0 || *last_ > max_ring_records))
+      return "--last " + std::to_string(*last_) + " is not between 1 and " +
+             std::to_string(max_ring_records);
+    if (path_ == "-") return "-o - is not offered: standard output is the program's";
+    return {};
+  }
+
+  result<session> start(trace_keeper& keeper, const signal_inbox& signals) const {
+    session_options options;
+    options.source = source_;
+    options.ring_records = last_.value_or(options.ring_records);
+    options.schedule_records = schedule_;
+    options.stop_at_exec = true;
+    keeper.connect(options);
+    if (pid_) {
+      raise_descriptor_limit();
+      return session::attach(*pid_, options);
+    }
+    const auto restore = [&signals] { signals.restore_inherited_state(); };
+    auto launched = session::launch({command_, environment_before_loader(), restore}, options);
+    raise_descriptor_limit();
+    return launched;
+  }
+
+  static void announce_attachment(const session& traced, console& messages) {
+    const std::string pid = std::to_string(traced.pid());
+    const std::string source(name(traced.source()));
+    if (traced.source() == source_kind::step || traced.source() == source_kind::translate)
+      messages.warning("under " + source + ", process " + pid +
+                       " is killed too if btstrace is killed with SIGKILL");
+    messages.inform("attached to process " + pid + "; Ctrl-C saves and detaches");
+  }
+
+  int record(session& traced, trace_keeper& keeper, console& messages) const {
+    recorder loop(traced, keeper, messages, plan_);
+    const result<void> ran = loop.run();
+    signal_inbox::take();  // Stops the timer.
+    messages.erase_progress();
+    const auto [wait_status, ending_signal] = loop.outcome();
+
+    const result<void> detached = traced.finished() ? result<void>() : traced.detach();
+    const result<void> saved = keeper.finish(traced, wait_status);
+    if (!saved) say(saved.error().text());
+    if (!ran && (saved || ran.error().message != saved.error().message)) say(ran.error().text());
+    if (!detached) return fail(detached.error(), own_failure);
+
+    int status = 0;
+    if (wait_status) {
+      status = status_as_a_shell_gives(*wait_status);
+    } else if (plan_.launched) {
+      messages.inform("process " + std::to_string(traced.pid()) + " runs on untraced");
+      status = ending_signal != 0 ? status_for_signal(ending_signal) : wait_for_exit(traced.pid());
+    }
+    return ran && saved ? status : own_failure;
+  }
+
+  source_kind source_ = source_kind::automatic;
+  std::optional<std::uint64_t> last_;
+  bool all_ = false;
+  bool schedule_ = false;
+  bool quiet_ = false;
+  std::string path_ = "btstrace.bts";
+  std::optional<pid_t> pid_;
+  std::vector<std::string> command_;
+  recording_plan plan_;
+};
+
+const registration<record_command> register_record(
+    "record", "Run a program, or attach to one, and save its branches");
+
+}  // namespace
+}  // namespace bts::tool

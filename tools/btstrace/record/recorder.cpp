@@ -1,0 +1,143 @@
+// SPDX-License-Identifier: MIT
+#include "record/recorder.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "record/process_status.hpp"
+
+namespace bts::tool {
+namespace {
+
+// Long enough for a child that its parent did not wait for, short enough not to hang on a daemon.
+constexpr std::chrono::seconds descendant_patience(1);
+// A thread that is interrupted just as it is stopped by a signal does not report until SIGCONT.
+constexpr std::chrono::seconds snapshot_patience(2);
+
+}  // namespace
+
+result<void> recorder::run() {
+  if (plan_.duration) duration_over_ = steady_clock::now() + *plan_.duration;
+  if (keeper_->streams()) console_->start_progress();
+  if (plan_.launched)
+    if (const auto loss = privilege_lost_to_tracing(session_->pid())) console_->warning(*loss);
+  set_alarm();
+  BTS_TRY(session_->resume_all());
+
+  while (!session_->finished()) {
+    if (signal_inbox::has_mail()) read_mail();
+    if (snapshot_due_ && (awaited_.empty() || leaving_)) BTS_TRY(end_snapshot());
+    if (leaving_) break;
+    if (const auto stopped = BTS_TRY(session_->wait_once())) BTS_TRY(serve(*stopped));
+    BTS_TRY(keeper_->writer().status());
+  }
+  return {};
+}
+
+result<void> recorder::serve(const stop& stopped) {
+  awaited_.erase(stopped.tid);
+  switch (stopped.reason) {
+    case stop_reason::exited:
+      held_.erase(stopped.tid);
+      keeper_->thread_exited(*session_, stopped);
+      if (stopped.tid == session_->pid() && !outcome_.wait_status)
+        program_ended(stopped.wait_status);
+      return {};
+    case stop_reason::signal:
+      if (stopped.pid == session_->pid()) {
+        const moment before = job_.next_deadline();
+        job_.program_gets(stopped.signal);
+        if (job_.next_deadline() < before) set_alarm();
+      }
+      return resume(stopped.tid, stopped.signal);
+    case stop_reason::executed:
+      if (const auto loss = privilege_lost_to_tracing(stopped.pid)) console_->warning(*loss);
+      return resume(stopped.tid, 0);
+    default:
+      return resume(stopped.tid, 0);
+  }
+}
+
+result<void> recorder::resume(pid_t tid, int signal) {
+  if (snapshot_due_) {
+    held_[tid] = signal;
+    return {};
+  }
+  auto resumed = session_->resume(tid, signal);
+  // A stopped thread can be killed, and will then report its exit.
+  if (!resumed && resumed.error().code == error_code::not_found) return {};
+  return resumed;
+}
+
+void recorder::program_ended(int wait_status) {
+  outcome_.wait_status = wait_status;
+  if (plan_.waits_for_descendants) return;
+  patience_over_ = steady_clock::now() + descendant_patience;
+  set_alarm();
+}
+
+void recorder::read_mail() {
+  for (const received_signal& signal : signal_inbox::take()) on_signal(signal);
+  check_deadlines();
+  if (!leaving_) set_alarm();
+}
+
+void recorder::on_signal(const received_signal& signal) {
+  if (signal.number == SIGUSR1) {
+    begin_snapshot();
+  } else if (plan_.launched && !outcome_.wait_status) {
+    job_.recorder_got(signal);
+  } else if (is_stop_signal(signal.number)) {
+    // Saying so at SIGTTOU would raise it again.
+    if (signal.number == SIGTSTP)
+      console_->warning("not suspending, which would freeze the program; Ctrl-C detaches");
+  } else if (signal.number != SIGCONT) {
+    outcome_.ending_signal = signal.number;
+    leaving_ = true;
+  }
+}
+
+void recorder::check_deadlines() {
+  if (const auto signal = job_.take_stop_signal()) {
+    console_->erase_progress();
+    signal_inbox::suspend(*signal);
+  }
+  if (const auto signal = job_.take_ending_signal()) {
+    outcome_.ending_signal = *signal;
+    leaving_ = true;
+  }
+  const moment now = steady_clock::now();
+  if (now >= patience_over_)
+    console_->warning(
+        "the program has ended, and processes that it started run on untraced; "
+        "--wait follows them to their end");
+  if (now >= std::min(duration_over_, patience_over_)) leaving_ = true;
+  if (now >= snapshot_due_.value_or(never)) awaited_.clear();
+  console_->update_progress(keeper_->writer().records_written(), keeper_->writer().bytes_written());
+}
+
+void recorder::set_alarm() const {
+  signal_inbox::wake_at(std::min({duration_over_, patience_over_, snapshot_due_.value_or(never),
+                                  job_.next_deadline(), console_->next_progress()}));
+}
+
+// Threads that sleep are left alone: an interrupt would make some system calls fail with EINTR.
+void recorder::begin_snapshot() {
+  if (snapshot_due_) return;
+  snapshot_due_ = steady_clock::now() + snapshot_patience;
+  if (keeper_->streams() || session_->source() == source_kind::step) return;
+  for (const thread_info& thread : session_->threads())
+    if (!thread.ended && process_status(thread.tid).is_running() && session_->interrupt(thread.tid))
+      awaited_.insert(thread.tid);
+}
+
+result<void> recorder::end_snapshot() {
+  const auto saved = keeper_->snapshot(*session_);
+  if (!saved && keeper_->writer().status())
+    console_->warning("no snapshot: " + saved.error().text());
+  snapshot_due_.reset();
+  for (const auto& [tid, signal] : std::exchange(held_, {})) BTS_TRY(resume(tid, signal));
+  return keeper_->writer().status();
+}
+
+}  // namespace bts::tool

@@ -1,0 +1,66 @@
+// SPDX-License-Identifier: MIT
+// Runs a session from its first stop until the recording ends.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <set>
+
+#include <bts/session.hpp>
+
+#include "record/console.hpp"
+#include "record/job_signals.hpp"
+#include "record/trace_keeper.hpp"
+
+namespace bts::tool {
+
+struct recording_plan {
+  bool launched = false;
+  bool waits_for_descendants = false;
+  std::optional<std::chrono::nanoseconds> duration;
+};
+
+struct recording_outcome {
+  std::optional<int> wait_status;  // Of the program, if it ended while it was traced.
+  int ending_signal = 0;           // What the recorder was told to leave by, if anything.
+};
+
+class recorder {
+ public:
+  recorder(session& traced, trace_keeper& keeper, console& messages, const recording_plan& plan)
+      : session_(&traced), keeper_(&keeper), console_(&messages), plan_(plan), job_(traced.pid()) {}
+
+  // Threads that are still alive when it returns are still traced.
+  result<void> run();
+  [[nodiscard]] const recording_outcome& outcome() const { return outcome_; }
+
+ private:
+  result<void> serve(const stop& stopped);
+  result<void> resume(pid_t tid, int signal);
+  void program_ended(int wait_status);
+
+  void read_mail();
+  void on_signal(const received_signal& signal);
+  void check_deadlines();
+  void set_alarm() const;
+
+  void begin_snapshot();
+  result<void> end_snapshot();
+
+  session* session_;
+  trace_keeper* keeper_;
+  console* console_;
+  recording_plan plan_;
+  job_signals job_;
+  recording_outcome outcome_;
+  bool leaving_ = false;
+  moment duration_over_ = never;
+  moment patience_over_ = never;  // With the descendants of a program that has ended.
+
+  // A busy thread would overwrite its ring while that is being saved, so a snapshot holds it.
+  std::optional<moment> snapshot_due_;
+  std::set<pid_t> awaited_;
+  std::map<pid_t, int> held_;  // With the signal that each is to get.
+};
+
+}  // namespace bts::tool

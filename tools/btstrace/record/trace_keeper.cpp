@@ -1,0 +1,126 @@
+// SPDX-License-Identifier: MIT
+#include "record/trace_keeper.hpp"
+
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <bts/jit_map.hpp>
+
+#include "record/process_status.hpp"
+
+namespace bts::tool {
+namespace {
+
+// A thread that has ended may still explain a crash: it may have unloaded the code, for one.
+constexpr std::size_t recent_threads_kept = 8;
+constexpr std::size_t failures_kept = 100;
+
+}  // namespace
+
+void trace_keeper::connect(session_options& options) {
+  if (streams_) options.sink = &writer_;
+  options.on_notice = [this](const notice& said) { on_notice(said); };
+  // A server may give up root before it compiles anything, and is gone when its map is copied.
+  options.on_code_change = [this](const code_change& change) {
+    if (!change.mapping || change.mapping->has_file) return;
+    if (const auto user = process_status(change.pid).effective_user())
+      jit_users_[change.pid] = *user;
+  };
+}
+
+void trace_keeper::on_notice(const notice& said) {
+  if (said.severity == notice::level::information) return console_->inform(said.text);
+  console_->warning(said.text);
+  if (said.severity == notice::level::failure && run_.failures.size() < failures_kept)
+    run_.failures.push_back(said.text);
+}
+
+result<void> trace_keeper::begin(const session& traced, std::vector<std::string> command) {
+  run_.command = std::move(command);
+  run_.source = traced.source();
+  run_.pid = traced.pid();
+  first_user_ = process_status(traced.pid()).effective_user().value_or(geteuid());
+  writer_.describe(run_);
+  return streams_ ? writer_.publish() : result<void>();
+}
+
+void trace_keeper::thread_exited(session& traced, const stop& exit) {
+  traced.take_notifications();  // They would pile up.
+  if (exit.tid == exit.pid) {
+    std::string names = read_jit_map_of(exit.pid);
+    if (!names.empty()) writer_.add_jit_map(exit.pid, names);
+    if (exit.pid == run_.pid) first_jit_map_ = std::move(names);
+    jit_users_.erase(exit.pid);
+  }
+  const auto thread = traced.find_thread(exit.tid);
+  if (!thread || thread->id != exit.thread) return;  // It is saved at the end.
+  if (!streams_) writer_.save(traced, *thread);
+  if (exit.pid != run_.pid) return traced.forget(exit.thread);
+
+  saved_.insert(exit.thread);
+  if (WIFSIGNALED(exit.wait_status)) return;
+  recent_.push_back(exit.thread);
+  if (recent_.size() <= recent_threads_kept) return;
+  traced.forget(recent_.front());
+  saved_.erase(recent_.front());
+  recent_.pop_front();
+}
+
+std::string trace_keeper::read_jit_map_of(pid_t pid) {
+  const auto known = jit_users_.find(pid);
+  const uid_t last_user = known == jit_users_.end() ? first_user_ : known->second;
+  auto names = read_jit_map(pid, process_status(pid).effective_user().value_or(last_user));
+  if (names) return *std::move(names);
+  if (names.error().code != error_code::not_found) console_->warning(names.error().text());
+  return {};
+}
+
+std::string_view trace_keeper::jit_map(pid_t pid) const {
+  return pid == run_.pid ? first_jit_map_ : std::string_view();
+}
+
+void trace_keeper::save_the_rest(session& traced, trace_writer& out, const run_info& run) {
+  traced.checkpoint();
+  std::set<pid_t> processes;
+  for (const thread_info& thread : traced.threads()) {
+    if (saved_.contains(thread.id)) continue;
+    if (!streams_) out.save(traced, thread);
+    processes.insert(thread.pid);
+  }
+  for (const pid_t pid : processes)
+    if (const std::string names = read_jit_map_of(pid); !names.empty()) out.add_jit_map(pid, names);
+  out.describe(run);
+}
+
+result<void> trace_keeper::snapshot(session& traced) {
+  run_info so_far = run_;
+  so_far.end = run_end::snapshot;
+  if (streams_) {
+    save_the_rest(traced, writer_, so_far);
+    BTS_TRY(writer_.checkpoint());
+    writer_.describe(run_);
+    announce("wrote a snapshot of ", writer_);
+    return {};
+  }
+  trace_writer copy = BTS_TRY(writer_.duplicate());
+  save_the_rest(traced, copy, so_far);
+  BTS_TRY(copy.finish());
+  announce("wrote a snapshot of ", copy);
+  return {};
+}
+
+result<void> trace_keeper::finish(session& traced, std::optional<int> wait_status) {
+  run_.end = wait_status ? run_end::exited : run_end::detached;
+  run_.wait_status = wait_status.value_or(0);
+  save_the_rest(traced, writer_, run_);
+  BTS_TRY(writer_.finish());
+  announce("wrote ", writer_);
+  return {};
+}
+
+void trace_keeper::announce(const std::string& verb, const trace_writer& out) {
+  console_->inform(verb + describe_amount(out.records_written(), out.bytes_written()) + " to " +
+                   path_);
+}
+
+}  // namespace bts::tool

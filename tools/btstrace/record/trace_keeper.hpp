@@ -1,0 +1,59 @@
+// SPDX-License-Identifier: MIT
+// Moves a session's trace into its file, and frees what the session need not hold any longer.
+#pragma once
+
+#include <deque>
+#include <map>
+#include <set>
+#include <string>
+
+#include <bts/session.hpp>
+#include <bts/trace_file.hpp>
+
+#include "record/console.hpp"
+
+namespace bts::tool {
+
+class trace_keeper {
+ public:
+  // If `streams`, the writer is the session's sink. Otherwise rings are saved as threads end.
+  trace_keeper(trace_writer writer, std::string path, bool streams, console& messages)
+      : writer_(std::move(writer)),
+        path_(std::move(path)),
+        streams_(streams),
+        console_(&messages) {}
+
+  // Sets the sink and the callbacks. The keeper must not move afterwards.
+  void connect(session_options& options);
+  // The program has started: from here on an older trace may be replaced.
+  result<void> begin(const session& traced, std::vector<std::string> command);
+  void thread_exited(session& traced, const stop& exit);
+
+  result<void> snapshot(session& traced);
+  // `wait_status` is the program's, unless it runs on.
+  result<void> finish(session& traced, std::optional<int> wait_status);
+
+  [[nodiscard]] bool streams() const { return streams_; }
+  [[nodiscard]] const trace_writer& writer() const { return writer_; }
+  // Of the launched or attached process, once it has ended.
+  [[nodiscard]] std::string_view jit_map(pid_t pid) const;
+
+ private:
+  void on_notice(const notice& said);
+  std::string read_jit_map_of(pid_t pid);
+  void save_the_rest(session& traced, trace_writer& out, const run_info& run);
+  void announce(const std::string& verb, const trace_writer& out);
+
+  trace_writer writer_;
+  std::string path_;
+  bool streams_;
+  console* console_;
+  run_info run_;
+  std::set<thread_id> saved_;         // Ended and saved, but kept for the crash report.
+  std::deque<thread_id> recent_;      // Those of them that only might be of interest, oldest first.
+  std::map<pid_t, uid_t> jit_users_;  // Of the live processes that have made code.
+  uid_t first_user_ = 0;
+  std::string first_jit_map_;
+};
+
+}  // namespace bts::tool
