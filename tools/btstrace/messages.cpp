@@ -4,13 +4,12 @@
 #include <cstdio>
 #include <cstring>
 
+#include <bts/escape.hpp>
+
 namespace bts::tool {
 
 void say(std::string_view text) {
-  std::string line = "btstrace: ";
-  for (const char byte : text) line += static_cast<unsigned char>(byte) < ' ' ? '?' : byte;
-  line += '\n';
-  std::fputs(line.c_str(), stderr);
+  std::fputs(("btstrace: " + printable(text) + "\n").c_str(), stderr);
 }
 
 void warn(std::string_view text) {

@@ -156,7 +156,7 @@ class record_command final : public subcommand {
       messages.inform("process " + std::to_string(traced.pid()) + " runs on untraced");
       status = ending_signal != 0 ? status_for_signal(ending_signal) : wait_for_exit(traced.pid());
     }
-    return ran && saved ? status : own_failure;
+    return ran && saved && !keeper.is_incomplete() ? status : own_failure;
   }
 
   source_kind source_ = source_kind::automatic;

@@ -35,6 +35,8 @@ class trace_keeper {
 
   [[nodiscard]] bool streams() const { return streams_; }
   [[nodiscard]] const trace_writer& writer() const { return writer_; }
+  // Whether part of the run could not be traced.
+  [[nodiscard]] bool is_incomplete() const { return !run_.failures.empty(); }
   // Of the launched or attached process, once it has ended.
   [[nodiscard]] std::string_view jit_map(pid_t pid) const;
 

@@ -1,20 +1,4 @@
 // SPDX-License-Identifier: MIT
-// Names and paths may hold any bytes. All that is printed goes through one of these.
 #pragma once
 
-#include <string>
-#include <string_view>
-
-namespace bts::tool {
-
-// Valid UTF-8 on one line that can't drive a terminal: control characters, direction overrides
-// and bytes that are not UTF-8 become \xNN or \uNNNN.
-std::string printable(std::string_view text);
-
-// With its quotes. A byte that is not UTF-8 becomes the four characters \xNN.
-std::string json_string(std::string_view text);
-
-// Of printable text, taking each character to be one column wide.
-std::size_t display_width(std::string_view text);
-
-}  // namespace bts::tool
+#include <bts/escape.hpp>

@@ -20,6 +20,8 @@ result<std::string> existing_directory(const std::string& path) {
   return path;
 }
 
+}  // namespace
+
 result<std::vector<thread_info>> choose_threads(const trace& source, std::optional<pid_t> tid) {
   constexpr std::size_t most_listed = 12;
   std::vector<thread_info> threads = source.threads();
@@ -34,8 +36,6 @@ result<std::vector<thread_info>> choose_threads(const trace& source, std::option
                  known.empty() ? "" : "it has " + known};
   return threads;
 }
-
-}  // namespace
 
 void declare_symbol_options(option_list& options, symbol_options& target) {
   const auto set_root = [&target](const std::string& path) -> result<void> {

@@ -16,6 +16,9 @@ namespace bts::tool {
 // --sysroot, --debug-dir and --debuginfod.
 void declare_symbol_options(option_list& options, symbol_options& target);
 
+// All of them, or those that --thread names.
+result<std::vector<thread_info>> choose_threads(const trace& source, std::optional<pid_t> tid);
+
 struct view_context {
   const trace_file& file;
   resolver& code;

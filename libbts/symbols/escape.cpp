@@ -1,12 +1,12 @@
 // SPDX-License-Identifier: MIT
-#include "views/escape.hpp"
-
 #include <algorithm>
 #include <bit>
 
 #include <fmt/core.h>
 
-namespace bts::tool {
+#include <bts/escape.hpp>
+
+namespace bts {
 namespace {
 
 struct character {
@@ -70,4 +70,4 @@ std::size_t display_width(std::string_view text) {
   return text.size() - std::ranges::count_if(text, is_continuation);
 }
 
-}  // namespace bts::tool
+}  // namespace bts

@@ -1,0 +1,136 @@
+// SPDX-License-Identifier: MIT
+// btstrace export
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdio>
+
+#include <bts/export_formats.hpp>
+#include <bts/trace_file.hpp>
+
+#include "messages.hpp"
+#include "subcommand.hpp"
+#include "views/view_command.hpp"
+
+namespace bts::tool {
+namespace {
+
+// Opened at the first write, so that an export that can't start leaves an older file alone.
+class export_target {
+ public:
+  explicit export_target(std::string path)
+      : is_standard_output_(path == "-"), path_(std::move(path)) {}
+  export_target(const export_target&) = delete;
+  ~export_target() { (void)close(); }
+
+  [[nodiscard]] bool is_standard_output() const { return is_standard_output_; }
+
+  result<void> write(std::string_view text) {
+    if (!stream_) stream_ = is_standard_output() ? stdout : std::fopen(path_.c_str(), "we");
+    if (!stream_ || std::fwrite(text.data(), 1, text.size(), stream_) != text.size())
+      return failure();
+    return {};
+  }
+
+  result<void> close() {
+    if (stream_ && std::fclose(std::exchange(stream_, nullptr)) != 0) return failure();
+    return {};
+  }
+
+ private:
+  [[nodiscard]] error failure() const {
+    const int cause = errno;
+    return system_failure("cannot write " + (is_standard_output() ? "the output" : path_), cause);
+  }
+
+  bool is_standard_output_;
+  std::string path_;
+  std::FILE* stream_ = nullptr;
+};
+
+bool is_same_file(const std::string& one, const std::string& other) {
+  struct stat a{};
+  struct stat b{};
+  return stat(one.c_str(), &a) == 0 && stat(other.c_str(), &b) == 0 && a.st_dev == b.st_dev &&
+         a.st_ino == b.st_ino;
+}
+
+class export_command final : public subcommand {
+ public:
+  void declare(option_list& options) override {
+    std::vector<std::string> formats;
+    for (const export_format format : all_export_formats) formats.emplace_back(name(format));
+    options.positional("FILE", trace_path_, "The trace");
+    options.choice("--format", formats, format_, "What to write").required();
+    options.text("--binary", "PATH", binary_, "The file to describe (the program; for drcov, all)");
+    options.text("-o,--output", "FILE", output_path_, "Where to write (standard output)");
+    options.id("--thread", "TID", tid_, "Only this thread");
+    declare_symbol_options(options, symbols_);
+  }
+
+  int run() override {
+    const result<void> exported = export_file();
+    return exported ? 0 : fail(exported.error());
+  }
+
+ private:
+  result<void> export_file() {
+    const export_format format = *parse_export_format(format_);
+    export_target target(output_path_);
+    BTS_TRY(check_target(target, format));
+    const trace_file file = BTS_TRY(trace_file::open(trace_path_));
+    const export_options options{format, BTS_TRY(choose_threads(file, tid_)), binary_,
+                                 file.run().command};
+    symbols_.jit_map = [&file](pid_t pid) { return file.jit_map(pid); };
+    if (!binary_.empty())
+      symbols_.debug_directories.push_back(binary_.substr(0, binary_.rfind('/') + 1) + ".");
+    resolver code(file, symbols_);
+
+    const auto summary =
+        export_trace(code, options, [&](std::string_view text) { return target.write(text); });
+    for (const auto& warnings : {file.run().failures, file.damage(), code.warnings()})
+      for (const std::string& text : warnings) warn(text);
+    if (!summary) return summary.error();
+    for (const std::string& text : summary->warnings) warn(text);
+    warn_of_overwritten_records(file, options.threads);
+    if (binary_.empty() && !summary->binary.empty())
+      say("the profile describes " + summary->binary + "; --binary chooses another file");
+    return target.close();
+  }
+
+  [[nodiscard]] result<void> check_target(const export_target& target, export_format format) const {
+    if (!target.is_standard_output()) {
+      if (!is_same_file(output_path_, trace_path_) && !is_same_file(output_path_, binary_))
+        return {};
+      return error{error_code::invalid_argument, output_path_ + " is an input",
+                   "choose another -o"};
+    }
+    if (format != export_format::drcov || isatty(STDOUT_FILENO) == 0) return {};
+    return error{error_code::invalid_argument, "drcov is binary, and not for a terminal",
+                 "give -o FILE"};
+  }
+
+  static void warn_of_overwritten_records(const trace& source,
+                                          std::span<const thread_info> threads) {
+    std::uint64_t overwritten = 0;
+    for (const thread_info& thread : threads)
+      overwritten += source.records(thread.id).range().oldest;
+    if (overwritten > 0)
+      warn("this covers only the end of the run: " + std::to_string(overwritten) +
+           " earlier records were overwritten; 'record --all' keeps them");
+  }
+
+  std::string trace_path_;
+  std::string format_;
+  std::string binary_;
+  std::string output_path_ = "-";
+  std::optional<pid_t> tid_;
+  symbol_options symbols_;
+};
+
+const registration<export_command> register_export(
+    "export", "Write a trace for a viewer, a coverage tool or an optimiser");
+
+}  // namespace
+}  // namespace bts::tool
