@@ -29,4 +29,23 @@ label branch_after_move
 label jump_to
 	jmp *%rdi
 
+label stop_inside_sequence
+	lea sequence(%rip), %rax
+	mov %rax, 8(%rdi)		// rseq_cs
+.Lsequence_start:
+	int3
+label interrupted_point
+	ud2
+.Lsequence_end:
+	.long 0x53053053		// glibc's signature
+.Lsequence_abort:
+	int3
+	ret
+
+	.data
+	.balign 32
+sequence:
+	.long 0, 0
+	.quad .Lsequence_start, .Lsequence_end - .Lsequence_start, .Lsequence_abort
+
 	.section .note.GNU-stack, "", @progbits

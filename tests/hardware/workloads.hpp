@@ -16,4 +16,8 @@ extern const char branch_after_move[];
 
 // Its first instruction is the jump.
 void jump_to(std::uint64_t target);
+
+// Stops just before interrupted_point, in a restartable sequence, and again where that aborts to.
+void stop_inside_sequence(void* rseq_area);
+extern const char interrupted_point[];
 }

@@ -13,11 +13,14 @@ target_compile_options(tracer32 PRIVATE -m32 -ffreestanding -fno-pie -fno-stack-
   -idirafter/usr/include/${CMAKE_LIBRARY_ARCHITECTURE})
 target_link_options(tracer32 PRIVATE -m32 -nostdlib -static -no-pie)
 
-add_executable(module_test
-  descriptor_test.cpp requests_test.cpp scenarios.S stop_test.cpp tracee.cpp trap_test.cpp)
-target_include_directories(module_test PRIVATE ${uapi})
+# Also for tests/hardware and tests/stress.
+add_library(traced_child STATIC scenarios.S tracee.cpp)
+target_include_directories(traced_child PUBLIC ${uapi} ${PROJECT_SOURCE_DIR}/tests)
+target_compile_options(traced_child PUBLIC -O0)
+target_link_options(traced_child PUBLIC -no-pie)
+target_link_libraries(traced_child PUBLIC GTest::gtest_main)
+
+add_executable(module_test descriptor_test.cpp requests_test.cpp stop_test.cpp trap_test.cpp)
 target_compile_definitions(module_test PRIVATE BTS_TRACER_32="$<TARGET_FILE:tracer32>")
-target_compile_options(module_test PRIVATE -O0)
-target_link_options(module_test PRIVATE -no-pie)
-target_link_libraries(module_test PRIVATE GTest::gtest_main)
+target_link_libraries(module_test PRIVATE traced_child)
 add_dependencies(module_test tracer32)

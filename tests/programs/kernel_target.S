@@ -1,8 +1,7 @@
 // SPDX-License-Identifier: MIT
-// So does one to an address of the kernel's that the program chose.
+// A jump to an address of the kernel's that the program chose is reported like any other.
 #include "program.h"
 
 _start:	mov rax, 0xffff900000001000
-wild:	jmp rax				//= except hardware: wild -> 0xffff900000001000
-					//= only hardware: gap
+wild:	jmp rax				//= wild -> 0xffff900000001000
 					//= killed 11

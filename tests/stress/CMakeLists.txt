@@ -6,7 +6,4 @@ target_include_directories(bts_stress PRIVATE ${PROJECT_SOURCE_DIR}/kernel/uapi)
 target_link_options(bts_stress PRIVATE -static)
 
 add_executable(unprivileged_test unprivileged_test.cpp)
-target_link_libraries(unprivileged_test PRIVATE GTest::gtest_main)
-target_include_directories(unprivileged_test PRIVATE
-  ${PROJECT_SOURCE_DIR}/kernel/uapi ${PROJECT_SOURCE_DIR}/tests)
-target_compile_options(unprivileged_test PRIVATE -O0)
+target_link_libraries(unprivileged_test PRIVATE traced_child)
