@@ -6,28 +6,29 @@ _btstrace_reply() {
   mapfile -t COMPREPLY < <(compgen -W "$1" -- "$cur")
 }
 
-# Prints a line "NAME [VALUE]" for each option of the subcommand.
+# Prints a line "OPTION [VALUE]" for each option in the subcommand's help, $1.
 _btstrace_options() {
-  "${words[0]}" "${words[1]}" --help 2>/dev/null | awk '/^  -/ {
+  awk '/^  -/ {
     sub(/^ +/, ""); sub(/  .*/, "")
     count = split($1, names, ",")
     for (i = 1; i <= count; i++) print names[i], $2
-  }'
+  }' <<<"$1"
 }
 
-# Completes the value of option $prev.
+# Completes the value of option $prev, given the subcommand's help and the name of the value.
 _btstrace_value() {
-  case ${words[1]}:$prev in
-    *:--source) _btstrace_reply 'auto translate hardware trap step' ;;
-    show:--format) _btstrace_reply 'text jsonl' ;;
-    *:-p | *:--pid | *:--attach) _pids ;;
-    *:-o | *:--output | *:--binary) _filedir ;;
+  case $2 in
+    PID) _pids ;;
+    DIR) _filedir -d ;;
+    FILE | PATH) _filedir ;;
+    # Where there are choices, the option's description ends with them.
+    NAME) _btstrace_reply "$(sed -n "/^  $prev /{N; s/\\n \\{4,\\}/ /; s/\\n.*//; s/,//g; s/.*: //p}" <<<"$1")" ;;
   esac
 }
 
 _btstrace() {
   # shellcheck disable=SC2034  # _init_completion sets them all.
-  local cur prev words cword split options index
+  local cur prev words cword split index help value
   _init_completion -s || return
 
   if ((cword == 1)); then
@@ -44,11 +45,12 @@ _btstrace() {
     fi
   done
 
-  options=$(_btstrace_options)
-  if [[ $'\n'$options == *$'\n'"$prev "[A-Z]* ]]; then
-    _btstrace_value
+  help=$("${words[0]}" "${words[1]}" --help 2>/dev/null)
+  value=$(_btstrace_options "$help" | awk -v option="$prev" '$1 == option { print $2 }')
+  if [[ $value ]]; then
+    _btstrace_value "$help" "$value"
   elif [[ $cur == -* ]]; then
-    _btstrace_reply "$(cut -d ' ' -f 1 <<<"$options")"
+    _btstrace_reply "$(_btstrace_options "$help" | cut -d ' ' -f 1)"
   else
     _filedir
   fi

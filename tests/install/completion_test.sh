@@ -26,6 +26,7 @@ completes --version --v
 completes --source record --sou
 completes 'translate trap' record --source tra
 completes jsonl show trace.bts --format j
+completes drcov export trace.bts --format dr
 completes '' record --last ''
 completes trace.bts show tr
 completes trace.bts record --all -o tr
