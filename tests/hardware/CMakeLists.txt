@@ -16,8 +16,8 @@ function(bts_add_intel_guest kernel isolation parameters)
   set_tests_properties(${name} PROPERTIES LABELS guest TIMEOUT 1200)
 endfunction()
 
-bts_add_intel_guest(6.1 on "" hardware)
+bts_add_intel_guest(6.1 on "" hardware programs)
 bts_add_intel_guest(6.1 off "vsyscall=xonly" model hardware unprivileged)
-bts_add_intel_guest(6.12 on "vsyscall=xonly" hardware)
-bts_add_intel_guest(6.12 off "slub_debug=FZPU init_on_free=1 preempt=full"
+bts_add_intel_guest(6.12 on "slub_debug=FZPU init_on_free=1 preempt=full"
   hardware unprivileged stress)
+bts_add_intel_guest(6.12 off "vsyscall=xonly" hardware programs)

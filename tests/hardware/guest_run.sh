@@ -11,7 +11,7 @@ run_suite() {
   case $1 in
     model) "$(dirname "$0")/model_test.sh" "$bin/model_program" ;;
     hardware) "$bin/hardware_test" --gtest_brief=1 ;;
-    programs) BTS_TEST_SOURCES=step,hardware "$bin/sources_test" --gtest_brief=1 --gtest_filter='programs/*' ;;
+    programs) "$(dirname "$0")/compare_with_step.sh" "$bin" ;;
     unprivileged) "$bin/unprivileged_test" --gtest_brief=1 ;;
     stress) "$bin/bts_stress" "$BTS_MODULE" 1 5000 ;; # Unloads the module, so it comes last.
     *) echo "no suite '$1'" && false ;;

@@ -5,12 +5,14 @@
 #include <linux/perf_event.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
+#include <sys/personality.h>
 #include <sys/rseq.h>
 #include <sys/sendfile.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
 #include <algorithm>
+#include <array>
 #include <span>
 #include <string>
 
@@ -114,6 +116,27 @@ TEST(hardware, records_are_exact_around_the_size_of_the_store) {
     ASSERT_EQ(child.run(), SIGTRAP);
     EXPECT_TRUE(child.drain() == calls_trace(calls)) << calls << " calls";
   }
+}
+
+entries records_of_ls(std::uint32_t flags) {
+  tracee child([] {
+    personality(ADDR_NO_RANDOMIZE);
+    dup2(open("/dev/null", O_WRONLY), STDOUT_FILENO);
+    execle("/bin/ls", "ls", "/usr", nullptr, std::array<char*, 1>{}.data());
+  });
+  child.start(flags, large_ring);
+  child.request(PTRACE_SETOPTIONS, nullptr, PTRACE_O_TRACEEXIT);
+  EXPECT_EQ(child.run(), SIGTRAP);
+  EXPECT_EQ(child.totals().lost, 0U);
+  entries records = child.drain();
+  EXPECT_EQ(child.run(), exited(0));
+  return records;
+}
+
+TEST(hardware, a_real_program_gives_the_same_records_as_under_trap) {
+  const entries expected = records_of_ls(trace);
+  EXPECT_GT(expected.size(), 10'000U);
+  EXPECT_TRUE(records_of_ls(hardware) == expected);
 }
 
 TEST(hardware, a_small_ring_keeps_the_newest_records) {
@@ -303,6 +326,8 @@ TEST(hardware, freeing_the_ring_gives_the_slot_back) {
   ASSERT_EQ(child.configure(alloc, 0), 0);
   const rival later(child.pid(), -1, false);
   ASSERT_EQ(child.run(), SIGTRAP);
+  // perf gets its samples as the thread leaves its CPU, which any request waits for.
+  EXPECT_EQ(child.request(PTRACE_BTS_SIZE), -ESRCH);
   EXPECT_TRUE(later.has_samples());
 }
 
