@@ -12,6 +12,12 @@ scratch=$(mktemp -d)
 export DEBUGINFOD_URLS='' LC_ALL=C.UTF-8
 unset COLUMNS LINES
 
+# Programs report the descriptors that they inherit, so they must get none from the test runner.
+for path in /proc/$$/fd/*; do
+  inherited=${path##*/}
+  if ((inherited > 2 && inherited < 64)); then exec {inherited}>&-; fi
+done
+
 clean_up() {
   local job
   for job in $(jobs -p); do kill -KILL "$job" 2>/dev/null || true; done

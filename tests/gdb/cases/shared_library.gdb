@@ -14,5 +14,6 @@ continue
 reverse-finish
 #> sum \+= entry
 record stop
+delete
 continue
 #> exited with code 0125

@@ -5,12 +5,12 @@ break hit if id == 2
 continue
 #> hit Breakpoint 1, hit \(id=2\)
 info threads
-#> ^\* 4 +Thread [0-9.]+ "work<&>" +hit
+#> ^\* 2 +Thread [0-9.]+ "work<&>" +hit
 print mine
 #> = 102$
 thread apply 1 print mine
 #> = -1$
-tbreak prepare thread 4
+tbreak prepare thread 2
 set scheduler-locking on
 reverse-continue
 #> Temporary breakpoint 2, prepare
@@ -21,7 +21,6 @@ break done
 continue
 print hits
 #> = 100$
-run
 delete
 break hit
 ignore $bpnum 1000

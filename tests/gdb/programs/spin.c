@@ -6,8 +6,11 @@
 
 volatile int spinning = 1;
 
+void released(void) {}
+
 void* wait_for_release(void* unused) {
   while (spinning) usleep(1000);
+  released();
   return unused;
 }
 

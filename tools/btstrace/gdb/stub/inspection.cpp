@@ -12,38 +12,53 @@
 namespace bts::gdb {
 namespace {
 
-result<void> write_all_registers(register_file& file, std::string_view values) {
-  const auto& slots = file.layout().slots;
-  std::size_t total = 0;
-  for (const register_slot& slot : slots) total += slot.size;
-  if (values.size() != total)
-    return error{error_code::invalid_argument, fmt::format("the registers have {} bytes", total)};
-  for (std::size_t number = 0; number < slots.size(); ++number) {
-    BTS_TRY(file.write(number, values.substr(0, slots[number].size)));
-    values.remove_prefix(slots[number].size);
-  }
+result<void> write_general_registers(register_file& file, std::string_view values) {
+  const std::size_t count = file.layout().pc_number;
+  const std::size_t size = file.layout().slots.front().size;
+  if (values.size() != count * size)
+    return error{error_code::invalid_argument,
+                 fmt::format("the registers have {} bytes", count * size)};
+  for (std::size_t number = 0; number < count; ++number)
+    BTS_TRY(file.write(number, values.substr(number * size, size)));
   return {};
+}
+
+// In non-stop mode, GDB 13 reads the program counter of a new thread that it starts to record
+// although the thread runs, and gives up recording it if that fails. Where it last branched to
+// will do: GDB's first read of the trace replaces that instruction, and each stop the register.
+std::optional<std::string> pc_of_running_thread(const thread& which, std::uint64_t number) {
+  const auto info = which.tracer().find_thread(which.tid);
+  if (!which.running || !which.record || !info) return std::nullopt;
+  const register_layout& layout = layout_of_registers(info->is_32_bit);
+  if (number != layout.pc_number) return std::nullopt;
+  const history records = which.tracer().records(which.id);
+  const auto newest = std::ranges::find_if(records, &record::is_branch);
+  const std::uint64_t pc = newest == records.end() ? 0 : (*newest).to();
+  return std::string(reinterpret_cast<const char*>(&pc), layout.slots[number].size);
 }
 
 }  // namespace
 
+// 'g' covers the general registers alone, and GDB asks for the others singly. So it reads the
+// program counter without keeping anything else, and a stop costs no copy of the vector state.
 stub::reply stub::serve(const request::read_registers& asked) {
   const thread& which = *BTS_TRY(selected_thread());
+  if (asked.number)
+    if (const auto pc = pc_of_running_thread(which, *asked.number)) return to_hex(*pc);
   register_file file = BTS_TRY(register_file::load(which.tracer(), which.tid));
   if (asked.number) return to_hex(BTS_TRY(file.read(*asked.number)));
-  std::string text;
-  for (std::size_t number = 0; const register_slot& slot : file.layout().slots) {
-    const auto value = file.read(number++);
-    text += value ? to_hex(*value) : std::string(slot.size * 2, 'x');  // Unavailable.
-  }
-  return text;
+  std::string values;
+  for (std::size_t number = 0; number < file.layout().pc_number; ++number)
+    values += BTS_TRY(file.read(number));
+  knows_general_registers_ = true;
+  return to_hex(values);
 }
 
 stub::reply stub::serve(const request::write_registers& asked) {
   const thread& which = *BTS_TRY(selected_thread());
   register_file file = BTS_TRY(register_file::load(which.tracer(), which.tid));
   BTS_TRY(asked.number ? file.write(*asked.number, asked.value)
-                       : write_all_registers(file, asked.value));
+                       : write_general_registers(file, asked.value));
   BTS_TRY(file.store());
   return "OK";
 }

@@ -69,7 +69,8 @@ std::string stub::stop_reply(const report& news) {
   const thread& which = *target_.find_thread(news.tid);
   const int shown = news.kind == signal || news.kind == stopped ? news.signal : SIGTRAP;
   return fmt::format("T{:02x}{}thread:{};{}", to_gdb_signal(shown), stop_cause(news, which),
-                     name_of(news.pid, news.tid), frame_registers(which));
+                     name_of(news.pid, news.tid),
+                     knows_general_registers_ ? frame_registers(which) : "");
 }
 
 }  // namespace bts::gdb

@@ -142,7 +142,8 @@ class stub {
   bool extended_ = false;
   bool multiprocess_ = false;
   bool names_breakpoints_ = false;
-  bool awaits_stop_ = false;  // In all-stop mode.
+  bool knows_general_registers_ = false;  // GDB has seen how few of them 'g' gives.
+  bool awaits_stop_ = false;              // In all-stop mode.
   bool told_to_exit_ = false;
 };
 

@@ -101,6 +101,7 @@ class layout_builder {
     if (word.name == "rbp" || word.name == "rsp") type = "data_ptr";
     if (word.name == "rip") type = "code_ptr";
     if (type.ends_with("_ptr")) layout_.frame_registers.push_back(layout_.slots.size());
+    if (word.name == "rip") layout_.pc_number = layout_.slots.size();
     std::string name(word.name);
     if (is_32_bit_) name[0] = 'e';
     add_general(std::move(name), type, word_size_, word.offset);

@@ -30,6 +30,7 @@ struct register_slot {
 struct register_layout {
   std::vector<register_slot> slots;
   std::vector<std::size_t> frame_registers;  // Those that GDB needs at every stop.
+  std::size_t pc_number = 0;                 // The general registers come before it.
   std::string description;                   // target.xml.
 };
 
