@@ -18,7 +18,7 @@ unpack_packages() {
   for package in packages/*.deb; do dpkg-deb -x "$package" "$root"; done
   dpkg-deb -f packages/btstrace_*.deb Depends | grep libzydis
   dpkg-deb -f packages/libbts[0-9]*.deb Depends | grep libzydis
-  dpkg-deb -I packages/libbts[0-9]*.deb triggers | grep ldconfig
+  dpkg-deb -I packages/libbts[0-9]*.deb postinst | grep ldconfig
   dpkg-deb -I packages/ptrace-bts-dkms_*.deb postinst | grep "ptrace-bts $BTS_VERSION"
   ls "$root"/usr/share/man/{man1/btstrace.1,man2/ptrace_bts.2,man3/libbts.3}.gz
   ls "$root"/usr/share/bash-completion/completions/btstrace
