@@ -66,15 +66,15 @@ void write_file(const char* path, const char* text) {
   close(file);
 }
 
-// Tries every `pause` microseconds while the module is in use.
-bool unload_module(int attempts, useconds_t pause) {
-  for (; attempts > 0; --attempts) {
-    if (syscall(SYS_delete_module, "ptrace_bts", O_NONBLOCK) == 0) return true;
+// Every ring and every traced thread holds a reference, so one that has leaked shows here.
+void unload_module() {
+  for (int attempt = 0; attempt < 50'000; ++attempt) {
+    if (syscall(SYS_delete_module, "ptrace_bts", O_NONBLOCK) == 0) return;
     if (errno != EWOULDBLOCK) fail("cannot unload the module: %m");
     board->note(occurrence::unload_refused);
-    usleep(pause);
+    usleep(4000);
   }
-  return false;
+  fail("the module never fell idle");
 }
 
 void load_module(const char* path) {
@@ -92,10 +92,9 @@ void cycle_cpu(dice& random) {
 
 void cycle_module(const char* path) {
   board->unloading = true;
-  if (unload_module(1000, 2000)) {
-    board->note(occurrence::unload);
-    load_module(path);
-  }
+  unload_module();
+  board->note(occurrence::unload);
+  load_module(path);
   board->unloading = false;
 }
 
@@ -164,8 +163,7 @@ int run(const char* module, std::uint64_t seed, std::uint64_t requests) {
   if (fork() == 0) run_upheavals(upheaval_seed, module);
   supervise(random, requests);
   report();
-  // Every ring and every tracee holds a reference to the module.
-  if (!unload_module(600, 100'000)) fail("the module is still in use with every process gone");
+  unload_module();
   return board->failed ? 1 : 0;
 }
 
