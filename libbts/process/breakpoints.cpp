@@ -25,6 +25,13 @@ result<void> breakpoint_table::remove(std::uint64_t address) {
   return restored;
 }
 
+std::vector<std::uint64_t> breakpoint_table::addresses() const {
+  std::vector<std::uint64_t> all;
+  all.reserve(originals_.size());
+  for (const auto& [address, original] : originals_) all.push_back(address);
+  return all;
+}
+
 void breakpoint_table::forget(address_range range) {
   originals_.erase(originals_.lower_bound(range.start), originals_.lower_bound(range.end));
 }

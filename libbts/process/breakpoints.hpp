@@ -29,6 +29,8 @@ class breakpoint_table {
   [[nodiscard]] bool empty() const { return originals_.empty(); }
   [[nodiscard]] bool contains(std::uint64_t address) const { return originals_.contains(address); }
 
+  [[nodiscard]] std::vector<std::uint64_t> addresses() const;
+
   // Memory as the program has it.
   [[nodiscard]] std::span<std::uint8_t> read(std::uint64_t address,
                                              std::span<std::uint8_t> out) const;

@@ -56,13 +56,16 @@ result<std::uint64_t> injector::lend_stack(std::span<const std::uint8_t> content
   return lent_address_;
 }
 
+result<void> injector::check(const char* name, long number,
+                             std::array<std::uint64_t, 6> arguments) const {
+  if (policy_.allows({number, arguments, instruction_address_ + 2})) return {};
+  return make_error(error_code::unsupported, std::string("its seccomp filter may forbid ") + name);
+}
+
 result<std::uint64_t> injector::call(const char* name, long number,
                                      std::array<std::uint64_t, 6> arguments) {
   if (dying_) return errno_error("the thread was killed", ESRCH);
-  if (!policy_.allows({number, arguments, instruction_address_ + 2})) {
-    return make_error(error_code::unsupported,
-                      std::string("its seccomp filter may forbid ") + name);
-  }
+  BTS_TRY(check(name, number, arguments));
   if (!saved_mask_) {
     saved_mask_ = BTS_TRY(thread_.blocked_signals());
     BTS_TRY(thread_.set_blocked_signals(~signal_set{0}));

@@ -24,7 +24,9 @@ class injector {
   injector& operator=(const injector&) = delete;
   ~injector();
 
-  // Fails with `unsupported`, having run nothing, if a seccomp filter might not allow it.
+  // Fails with `unsupported` if a seccomp filter might not allow the call.
+  result<void> check(const char* name, long number, std::array<std::uint64_t, 6> arguments) const;
+  // Runs it, if it passes that check.
   result<std::uint64_t> call(const char* name, long number, std::array<std::uint64_t, 6> arguments);
 
   // Puts an argument below the red zone until the injector is gone. There is room for one.

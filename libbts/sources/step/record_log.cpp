@@ -15,11 +15,11 @@ void record_log::catch_up() {
 
 void record_log::append(const record& made) {
   catch_up();
-  if (!made.is_branch()) ++other_records_;
-  store({&made, 1});
+  store({&made, 1}, made.is_branch() ? 0 : 1);
 }
 
-void record_log::store(std::span<const record> oldest_first) {
+void record_log::store(std::span<const record> oldest_first, std::size_t not_branches) {
+  other_records_ += not_branches;
   if (sink_ != nullptr) sink_->on_records(thread_, ring_.held().total, oldest_first);
   ring_.append(oldest_first);
 }

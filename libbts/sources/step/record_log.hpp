@@ -27,7 +27,7 @@ class record_log {
   void catch_up();
   // Adds a record after those of the backlog.
   void append(const record& made);
-  void store(std::span<const record> oldest_first);
+  void store(std::span<const record> oldest_first, std::size_t not_branches);
   void skip(std::uint64_t branches);
 
   sequence_range held();

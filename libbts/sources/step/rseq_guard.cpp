@@ -18,6 +18,11 @@ std::uint64_t rseq_guard::announcement_address() {
   return *announcement_;
 }
 
+std::uint32_t rseq_guard::signature() {
+  constexpr std::uint32_t customary = 0x53053053;
+  return announcement_address() != 0 ? signature_ : customary;
+}
+
 void rseq_guard::call_returned(const system_call& call) {
   if (call.number == SYS_rseq) announcement_.reset();
   if (call.number == SYS_membarrier) thread_.space->in_restartable_sequence = nullptr;

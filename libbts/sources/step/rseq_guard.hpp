@@ -16,6 +16,8 @@ class rseq_guard {
 
   // The thread's `rseq_cs` field, or 0 if it has registered none.
   std::uint64_t announcement_address();
+  // What precedes the thread's abort handlers.
+  std::uint32_t signature();
   void call_returned(const system_call& call);
   void executed();
 

@@ -1,11 +1,297 @@
 // SPDX-License-Identifier: MIT
+// The `translate` source. A thread runs in the code cache where it can, and is single-stepped
+// where it can't; at every stop it is out of the cache.
+#include <sys/syscall.h>
+
 #include "records/errors.hpp"
-#include "sources/source.hpp"
+#include "sources/step/step_recorder.hpp"
+#include "sources/translate/call_filter.hpp"
+#include "sources/translate/recovery.hpp"
+#include "sources/translate/space_translation.hpp"
+
+namespace bts::translate {
+namespace {
+
+constexpr std::uint64_t resume_flag = 0x10000;
+constexpr std::uint64_t arch_shstk_enable = 0x5001;
+
+error refusal(const traced_thread& thread, error cause) {
+  if (was_killed(cause)) return cause;
+  cause.code = error_code::unsupported;
+  cause.message = "the translate source can't trace " + thread.info.name + ": " + cause.message;
+  if (cause.remedy.empty()) cause.remedy = "use another source";
+  return cause;
+}
+
+result<void> check_suitable(const traced_thread& thread) {
+  if (thread.task.is_32_bit()) return make_error(error_code::unsupported, "it is a 32-bit program");
+  if (proc_status(thread.task.tid()).text("x86_Thread_features").find("shstk") !=
+      std::string_view::npos) {
+    return make_error(error_code::unsupported, "it uses a shadow stack");
+  }
+  if (!thread.space->extension && !thread.policy.allows({SYS_memfd_create})) {
+    return make_error(error_code::unsupported, "its seccomp filter may forbid memfd_create");
+  }
+  return {};
+}
+
+class translate_recorder final : public recorder {
+ public:
+  explicit translate_recorder(traced_thread& thread) : thread_(thread), native_(thread) {}
+  ~translate_recorder() override { leave_space(); }
+
+  result<void> join_space();
+
+  result<void> run(run_mode mode) override;
+  result<verdict> stopped() override;
+  void before_diversion() override { native_.before_diversion(); }
+  void paused(bool is_paused) override;
+  void call_returned(const system_call& call) override;
+  void executed() override;
+  void flush() override { native_.flush(); }
+  void finish(bool lost) override;
+  thread_counters counters() override { return native_.counters(); }
+  bool take_watermark() override { return native_.take_watermark(); }
+  sequence_range held() override { return native_.held(); }
+  void read(sequence_number first, std::span<record> out) override { native_.read(first, out); }
+
+ private:
+  // Why the thread left the cache. It holds only if the next thing to happen is run().
+  struct departure {
+    phase state = phase::before;
+    bool must_step = false;
+    bool buffer_was_full = false;
+    registers in_cache{};
+    std::uint64_t cache_version = 0;
+  };
+
+  void leave_space();
+  [[nodiscard]] bool can_use_cache() const;
+  [[nodiscard]] call_filter wanted_filter() const;
+  result<void> step_natively();
+  result<void> run_in_cache(const departure& left);
+  result<void> enter(registers in_cache);
+  verdict leave_cache();
+  void serve_trap(const recovered& found, std::uint64_t address);
+
+  traced_thread& thread_;
+  step_recorder native_;
+  std::shared_ptr<space_translation> space_;
+  thread_buffer* buffer_ = nullptr;
+  bool handed_over_ = false;  // To stepping, until the next exec.
+  bool in_cache_ = false;
+  std::uint64_t own_gs_base_ = 0;
+  departure departure_;
+};
+
+result<void> translate_recorder::join_space() {
+  const auto joined = [&]() -> result<void> {
+    BTS_TRY(check_suitable(thread_));
+    auto space = BTS_TRY(space_translation::of(thread_));
+    buffer_ = BTS_TRY(space->add_thread(thread_, native_.log()));
+    space_ = std::move(space);
+    return {};
+  }();
+  return joined ? joined : refusal(thread_, joined.error());
+}
+
+void translate_recorder::leave_space() {
+  if (space_) space_->remove_thread(native_.log());
+  space_.reset();
+  buffer_ = nullptr;
+}
+
+bool translate_recorder::can_use_cache() const {
+  const registers& regs = thread_.task.regs();
+  return !handed_over_ && !thread_.task.is_32_bit() && !(regs.eflags & trap_flag) && regs.gs == 0 &&
+         !thread_.process->dumping_core;
+}
+
+result<void> translate_recorder::run(run_mode mode) {
+  const departure left = std::exchange(departure_, {});
+  if (space_ && space_->is_withdrawn()) leave_space();
+  if (!space_ && !handed_over_ && !thread_.process->dumping_core) {
+    if (auto joined = join_space(); !joined) {
+      if (was_killed(joined.error()) || thread_.options.source != source_kind::automatic)
+        return joined;
+      handed_over_ = true;
+      thread_.info.source = source_kind::step;
+      thread_.tell(notice::level::warning,
+                   "using the step source, which is slow: " + joined.error().message);
+    }
+  }
+  if (!space_) return native_.run(mode);
+  if (mode == run_mode::one_instruction || left.must_step || !can_use_cache() ||
+      native_.rseq().inside()) {
+    return step_natively();
+  }
+  return run_in_cache(left);
+}
+
+result<void> translate_recorder::step_natively() {
+  const instruction* next = native_.fetch();
+  if (next != nullptr && next->zydis.mnemonic == ZYDIS_MNEMONIC_SYSCALL) {
+    const system_call call = call_about_to_run(thread_.task.regs());
+    if (space_->is_in_the_way(call)) {
+      thread_.halt_others();
+      space_->withdraw(thread_);
+    } else if (call_policy future = thread_.policy; future.note(call, thread_.space->memory)) {
+      space_->memory().prepare_for(thread_, future);
+    }
+  }
+  return native_.step();
+}
+
+call_filter translate_recorder::wanted_filter() const {
+  if (thread_.shield.holds_any() || thread_.process->ignored != 0 ||
+      thread_.policy.looks_at_address() || thread_.options.schedule_records) {
+    return call_filter::everything;
+  }
+  return thread_.shield.hidden() != 0 ? call_filter::masked : call_filter::usual;
+}
+
+result<void> translate_recorder::run_in_cache(const departure& left) {
+  BTS_TRY(thread_.shield.hide(thread_.task, tracer_signals));
+  code_cache& cache = space_->cache();
+  const bool can_go_back = left.cache_version == cache.version();
+  if (left.state == phase::filtered) {
+    const system_call call = call_about_to_run(thread_.task.regs());
+    if (!can_go_back || wanted_filter() == call_filter::everything || !is_harmless(call, thread_) ||
+        space_->is_in_the_way(call)) {
+      return step_natively();
+    }
+    registers past_trap = left.in_cache;
+    ++past_trap.rip;
+    return enter(past_trap);
+  }
+  if (left.buffer_was_full && can_go_back) return enter(left.in_cache);
+
+  space_->make_room(thread_);
+  registers regs = thread_.task.regs();
+  const offset body =
+      cache.translate(thread_.task.tid(), regs.rip, left.state, native_.rseq().signature());
+  if (body == 0) return step_natively();
+  regs.rip = space_->memory().address(body);
+  return enter(regs);
+}
+
+result<void> translate_recorder::enter(registers in_cache) {
+  const registers& own = thread_.task.regs();
+  const std::uint64_t announcement = native_.rseq().announcement_address();
+  control_block& control = buffer_->control();
+  control.r10 = own.r10;
+  control.r11 = own.r11;
+  control.call_filter = filter_address(space_->memory(), wanted_filter());
+  control.rseq_key = -announcement;
+  control.rseq_key_from_fs = own.fs_base - announcement;
+  own_gs_base_ = own.gs_base;
+  in_cache.r11 = buffer_->prepare();
+  in_cache.gs_base = buffer_->control_address();
+  thread_.task.edit_regs() = in_cache;
+  in_cache_ = true;
+  BTS_TRY(thread_.task.resume(PTRACE_CONT));
+  if (thread_.options.sink != nullptr) buffer_->drain_copied();
+  return {};
+}
+
+result<verdict> translate_recorder::stopped() {
+  departure_ = {};
+  const verdict ours = std::exchange(in_cache_, false) ? leave_cache() : verdict::not_mine;
+  const verdict stepped = BTS_TRY(native_.stopped());
+  return ours != verdict::not_mine ? ours : stepped;
+}
+
+verdict translate_recorder::leave_cache() {
+  tracee& task = thread_.task;
+  // A thread that was killed on its way in has never been there.
+  if (task.regs().gs_base != buffer_->control_address()) return verdict::not_mine;
+  code_cache& cache = space_->cache();
+  const registers in_cache = task.regs();
+  registers& regs = task.edit_regs();
+  const recovered found = recover(regs, space_->memory(), cache, *buffer_, thread_.space->memory);
+  regs.gs_base = own_gs_base_;
+
+  siginfo_t info = task.signal_info();
+  if (task.last_stop() != stop_kind::signal || !is_fault(info)) return verdict::not_mine;
+  if (info.si_signo == SIGSYS) {
+    info.si_call_addr = reinterpret_cast<void*>(regs.rip);
+    (void)task.set_signal_info(info);
+    return verdict::not_mine;
+  }
+  if (info.si_signo == SIGTRAP)
+    return info.si_code == TRAP_TRACE ? verdict::mine : verdict::not_mine;
+
+  regs.eflags &= ~resume_flag;
+  departure_ = {found.state, found.must_step, false, in_cache, cache.version()};
+  const bool trapped =
+      cache.locate(in_cache.rip) != nullptr &&
+      *space_->memory().data(in_cache.rip - space_->memory().address(0)) == trap_opcode;
+  if (trapped) {
+    serve_trap(found, in_cache.rip);
+  } else if (buffer_->pending() == nullptr &&
+             reinterpret_cast<std::uint64_t>(info.si_addr) == in_cache.r11 &&
+             in_cache.r11 == buffer_->control().position) {
+    departure_.buffer_was_full = true;
+  } else if (found.state < phase::calling) {
+    // If the fault is the program's, it comes again, with all its details right.
+    departure_.must_step = true;
+  }
+  if (found.state >= phase::returning) cache.lookup().reset_recent(regs.rip);
+  return verdict::mine;
+}
+
+void translate_recorder::serve_trap(const recovered& found, std::uint64_t address) {
+  code_cache& cache = space_->cache();
+  const std::uint64_t pc = thread_.task.regs().rip;
+  const auto at = static_cast<offset>(address - space_->memory().address(0));
+  if (found.state == phase::native) {
+    departure_.must_step = true;
+    // What it could not translate may have been rewritten since.
+    const code_region* mapping = thread_.space->code.find(pc);
+    if (mapping != nullptr && mapping->can_change) cache.invalidate_around(at);
+  }
+  if (found.state == phase::stale) cache.invalidate_around(at);
+  if (found.state == phase::breakpoint)
+    cache.set_breakpoint(pc, thread_.space->breakpoints.contains(pc));
+}
+
+void translate_recorder::paused(bool is_paused) {
+  departure_ = {};
+  native_.paused(is_paused);
+}
+
+void translate_recorder::call_returned(const system_call& call) {
+  native_.call_returned(call);
+  if (call.number == SYS_arch_prctl && call.arguments[0] == arch_shstk_enable) leave_space();
+}
+
+void translate_recorder::executed() {
+  leave_space();
+  in_cache_ = handed_over_ = false;
+  native_.executed();
+}
+
+void translate_recorder::finish(bool lost) {
+  leave_space();
+  native_.finish(lost);
+}
+
+}  // namespace
+}  // namespace bts::translate
 
 namespace bts {
 
-result<std::shared_ptr<recorder>> start_translate_recorder(traced_thread& /*thread*/) {
-  return make_error(error_code::unsupported, "this build has no translate source");
+// A thread that is attached to may be in the middle of a system call, and one that is born traced
+// can't be turned down any more. Those are set up when they first run.
+result<std::shared_ptr<recorder>> start_translate_recorder(traced_thread& thread) {
+  auto made = std::make_shared<translate::translate_recorder>(thread);
+  if (thread.born_traced) return made;
+  if (thread.task.last_stop() == stop_kind::system_call) {
+    BTS_TRY(made->join_space());
+  } else if (const auto suitable = translate::check_suitable(thread); !suitable) {
+    return translate::refusal(thread, suitable.error());
+  }
+  return made;
 }
 
 }  // namespace bts

@@ -1,0 +1,113 @@
+// SPDX-License-Identifier: MIT
+#pragma once
+
+#include <cstring>
+#include <initializer_list>
+#include <span>
+#include <vector>
+
+#include "sources/translate/arena.hpp"
+#include "sources/translate/point.hpp"
+
+namespace bts::translate {
+
+// By their numbers in an instruction.
+enum class reg : std::uint8_t { rcx = 1, rsi = 6, rdi = 7, r10 = 10, r11 = 11 };
+
+// Points the displacement at `site` to `target`, in one store.
+inline void patch(const arena& memory, offset site, offset target) {
+  const std::uint32_t displacement = target - (site + 4);
+  asm volatile("movl %1, (%0)" : : "r"(memory.data(site)), "r"(displacement) : "memory");
+}
+
+// Writes instructions into the cache, with the points that describe them. It does not check for
+// room: code_cache does, before each region.
+class assembler {
+ public:
+  assembler(const arena& memory, offset start, std::vector<point>& points)
+      : memory_(memory), cursor_(memory.data(start)), points_(points) {}
+
+  [[nodiscard]] offset here() const { return static_cast<offset>(cursor_ - memory_.data(0)); }
+  [[nodiscard]] std::uint64_t address(offset at) const { return memory_.address(at); }
+
+  // Describes what is emitted from here on.
+  void mark(phase state, std::uint64_t pc, std::uint8_t registers = 0) {
+    if (!points_.empty() && points_.back().start == here()) points_.pop_back();
+    points_.push_back({here(), state, registers, pc});
+  }
+
+  void copy(std::span<const std::uint8_t> code) {
+    std::memcpy(cursor_, code.data(), code.size());
+    cursor_ += code.size();
+  }
+  void emit(std::initializer_list<std::uint8_t> code) { copy({code.begin(), code.size()}); }
+  template <typename Integer>
+  void number(Integer value) {
+    copy({reinterpret_cast<const std::uint8_t*>(&value), sizeof value});
+  }
+
+  // mov reg, gs:[field]
+  void load(reg to, std::size_t field) { control_move(0x8b, to, field); }
+  // mov gs:[field], reg
+  void store(std::size_t field, reg from) { control_move(0x89, from, field); }
+
+  // mov reg, value
+  void set(reg to, std::uint64_t value) {
+    const auto code = static_cast<std::uint8_t>(to);
+    const std::uint8_t high = code >> 3;
+    const std::uint8_t low = code & 7;
+    if (value <= UINT32_MAX) {
+      if (high != 0) emit({0x41});
+      number<std::uint8_t>(0xb8 | low);
+      number<std::uint32_t>(value);
+    } else {
+      number<std::uint8_t>(0x48 | high);
+      number<std::uint8_t>(0xb8 | low);
+      number(value);
+    }
+  }
+
+  // An instruction that ends in a 32-bit displacement. Returns where that is.
+  offset branch(std::initializer_list<std::uint8_t> opcode, offset target = 0) {
+    copy({opcode.begin(), opcode.size()});
+    number<std::uint32_t>(target - (here() + 4));
+    return here() - 4;
+  }
+
+  void point_to(offset site, offset target) const { patch(memory_, site, target); }
+  void point_here(offset site) const { point_to(site, here()); }
+  void rewrite_byte(offset at, std::uint8_t value) const { *memory_.data(at) = value; }
+
+  // A short branch to a trap that hides in the operand of a no-op, so that the usual path runs
+  // straight on. The caller marks what follows.
+  //     loop/jrcxz 1f
+  //     nop [rax + (1: hlt)]
+  void trap_if(std::uint8_t short_branch, phase state, std::uint64_t pc) {
+    emit({short_branch, 3, 0x0f, 0x1f, 0x40});
+    mark(state, pc, rcx_spilled);
+    emit({trap_opcode});
+  }
+
+  void trap(phase state, std::uint64_t pc) {
+    mark(state, pc);
+    emit({trap_opcode});
+  }
+
+ private:
+  void control_move(std::uint8_t opcode, reg operand, std::size_t field) {
+    const auto code = static_cast<std::uint8_t>(operand);
+    emit({0x65, static_cast<std::uint8_t>(code < 8 ? 0x48 : 0x4c), opcode,
+          static_cast<std::uint8_t>((code & 7) << 3 | 4), 0x25});
+    number<std::uint32_t>(field);
+  }
+
+  const arena& memory_;
+  std::uint8_t* cursor_;
+  std::vector<point>& points_;
+};
+
+// Comparisons that leave the flags alone: both test rcx.
+inline constexpr std::uint8_t unless_one = 0xe2;  // loop
+inline constexpr std::uint8_t if_zero = 0xe3;     // jrcxz
+
+}  // namespace bts::translate

@@ -1,0 +1,261 @@
+// SPDX-License-Identifier: MIT
+#include "sources/translate/code_cache.hpp"
+
+#include <algorithm>
+
+#include "sources/translate/call_filter.hpp"
+#include "sources/translate/region_emitter.hpp"
+
+namespace bts::translate {
+namespace {
+
+constexpr std::size_t usual_budget = 400;
+// Code that can change is likely to, and takes its whole region with it.
+constexpr std::size_t changing_budget = 64;
+constexpr offset region_alignment = 16;
+
+bool came_indirectly(phase came_by) {
+  return came_by >= phase::returning;
+}
+
+offset entry_for(const code_cache::entry& known, way by) {
+  return by == way::call ? known.call : by == way::jump ? known.jump : known.body;
+}
+
+}  // namespace
+
+code_cache::code_cache(const arena& memory, address_space& space)
+    : memory_(memory), space_(space), lookup_(memory) {
+  write_call_filters(memory);
+  flush();
+}
+
+std::size_t code_cache::region_budget() const {
+  const std::size_t fitting = (memory_.cache_end() - cache_start) / 4 / most_bytes_per_instruction;
+  return std::min(usual_budget, fitting);
+}
+
+bool code_cache::is_full() const {
+  // Targets that have no code take no room in the cache, but must not pile up for ever either.
+  return nodes_start_ - code_end_ < (region_budget() + 2) * most_bytes_per_instruction ||
+         entries_->size() > (memory_.cache_end() - cache_start) / 16;
+}
+
+void code_cache::flush() {
+  const bool is_new = !entries_;
+  entries_.reset();
+  entry_memory_.release();
+  entries_.emplace(&entry_memory_);
+  edges_.clear();
+  regions_.clear();
+  live_regions_.clear();
+  points_.clear();
+  links_.clear();
+  ++version_;
+  code_end_ = cache_start;
+  nodes_start_ = memory_.cache_end();
+  assembler out(memory_, code_end_, points_);
+  lookup_.reset(out, is_new);
+  close_region(out);
+}
+
+const code_cache::entry* code_cache::find(std::uint64_t address) const {
+  const auto found = entries_->find(address);
+  return found == entries_->end() ? nullptr : &found->second;
+}
+
+std::uint32_t code_cache::target_number(std::uint64_t address) {
+  entry& known = (*entries_)[address];
+  if (known.target_number == 0) known.target_number = edges_.add_target(address);
+  return known.target_number;
+}
+
+offset code_cache::translate(pid_t tid, std::uint64_t pc, phase came_by,
+                             std::uint32_t rseq_signature) {
+  entry& known = (*entries_)[pc];
+  if (known.body == 0) {
+    const code_region* mapping = space_.code.find_or_refresh(tid, pc);
+    if (mapping == nullptr) return 0;
+    add_region(*mapping, pc, came_by, rseq_signature);
+  }
+  if (came_by >= phase::calling && known.jump == 0) add_adapter(pc, way::jump);
+  if (came_by == phase::calling && known.call == 0) add_adapter(pc, way::call);
+  if (came_indirectly(came_by) && known.landing == 0) add_adapter(pc, std::nullopt);
+  return known.body;
+}
+
+void code_cache::add_region(const code_region& mapping, std::uint64_t root, phase came_by,
+                            std::uint32_t rseq_signature) {
+  const auto is_translated = [this](std::uint64_t pc) {
+    const entry* known = find(pc);
+    return known != nullptr && known->body != 0;
+  };
+  const auto has_breakpoint = [this](std::uint64_t pc) { return breakpoints_.contains(pc); };
+  // A second landing for one return address would make the processor mispredict every return.
+  const auto is_shared_call = [this](const instruction& call) {
+    const entry* returned = find(call.next());
+    if (returned == nullptr || returned->call_site == 0 ||
+        returned->call_length != call.zydis.length) {
+      return false;
+    }
+    const offset site = returned->call_site;
+    (*entries_)[call.address].body = site;
+    regions_[region_at(site)].entries.push_back(call.address);
+    return true;
+  };
+  const std::size_t budget =
+      std::min(region_budget(), mapping.can_change ? changing_budget : SIZE_MAX);
+  plan_.build(space_, mapping, root,
+              {budget, is_translated, has_breakpoint, is_shared_call, rseq_signature});
+
+  // Other regions may be waiting to come in.
+  for (planned_instruction* planned : plan_.instructions()) {
+    if (const entry* known = find(planned->decoded.address)) {
+      planned->called |= known->wanted & way_bit(way::call);
+      planned->jumped_to |= known->wanted & way_bit(way::jump);
+      planned->continued_at |= known->wanted & way_bit(way::body);
+    }
+  }
+  planned_instruction& first = *plan_.find(root);
+  first.continued_at = true;
+  first.jumped_to |= came_by >= phase::calling;
+  first.called |= came_by == phase::calling || came_indirectly(came_by);
+
+  assembler out(memory_, code_end_, points_);
+  emitted_.clear();
+  region_emitter(out, *this, emitted_)
+      .emit(plan_, mapping.can_change, came_indirectly(came_by) ? root : 0);
+  region& made = close_region(out);
+  live_regions_.push_back({plan_.extent(), static_cast<std::uint32_t>(regions_.size() - 1)});
+
+  for (const planned_instruction* planned : plan_.instructions()) {
+    if (!planned->has_entry()) continue;
+    entry& known = (*entries_)[planned->decoded.address];
+    known.body = planned->body;
+    if (planned->jump_entry != 0) known.jump = planned->jump_entry;
+    if (planned->call_entry != 0) known.call = planned->call_entry;
+    made.entries.push_back(planned->decoded.address);
+  }
+  publish(made);
+  for (const std::uint64_t address : made.entries) relink((*entries_)[address]);
+}
+
+// An adapter holds nothing of the program's code and reaches it by a link, so it never goes stale.
+void code_cache::add_adapter(std::uint64_t target, std::optional<way> by) {
+  assembler out(memory_, code_end_, points_);
+  emitted_.clear();
+  region_emitter(out, *this, emitted_).emit_adapter(target, by);
+  region& made = close_region(out);
+  publish(made);
+  if (!by) return;
+  entry& known = (*entries_)[target];
+  (*by == way::call ? known.call : known.jump) = made.start;
+  relink(known);
+}
+
+code_cache::region& code_cache::close_region(const assembler& out) {
+  regions_.push_back({code_end_, out.here(), {}});
+  code_end_ = (out.here() + region_alignment - 1) & ~(region_alignment - 1);
+  return regions_.back();
+}
+
+// Links the newest region to the others, and lets indirect branches find it.
+void code_cache::publish(region& made) {
+  for (const link& outgoing : emitted_.links) {
+    entry& known = (*entries_)[outgoing.target];
+    links_.push_back({outgoing.site, static_cast<std::uint32_t>(regions_.size() - 1),
+                      known.first_link, outgoing.by});
+    known.first_link = static_cast<std::uint32_t>(links_.size());
+    known.wanted |= way_bit(outgoing.by);
+    if (const offset target = entry_for(known, outgoing.by)) patch(memory_, outgoing.site, target);
+  }
+  for (const emitted_region::landing& landing : emitted_.landings) {
+    entry& known = (*entries_)[landing.target];
+    known.landing = landing.start;
+    known.call_site = landing.call_site;
+    known.call_length = static_cast<std::uint8_t>(landing.target - landing.call_pc);
+    if (known.body < made.start) made.entries.push_back(landing.target);
+    if (known.node == 0) {
+      known.node = nodes_start_ -= target_lookup::node_bytes;
+      lookup_.add_node(known.node, landing.target, landing.start);
+    } else {
+      lookup_.set_landing(known.node, landing.target, landing.start);
+    }
+  }
+}
+
+// Links into dead code are left as they are until then: they lead to traps.
+void code_cache::relink(entry& known) {
+  for (std::uint32_t* number = &known.first_link; *number != 0;) {
+    stored_link& incoming = links_[*number - 1];
+    if (regions_[incoming.region].dead) {
+      *number = incoming.next;
+      continue;
+    }
+    if (const offset target = entry_for(known, incoming.by)) patch(memory_, incoming.site, target);
+    number = &incoming.next;
+  }
+}
+
+void code_cache::invalidate(address_range range) {
+  std::erase_if(live_regions_, [&](const live_region& live) {
+    if (!live.source.overlaps(range)) return false;
+    kill(regions_[live.index]);
+    return true;
+  });
+}
+
+void code_cache::invalidate_around(offset at) {
+  const auto index = static_cast<std::uint32_t>(region_at(at));
+  const auto live =
+      std::partition_point(live_regions_.begin(), live_regions_.end(),
+                           [&](const live_region& other) { return other.index < index; });
+  if (live == live_regions_.end() || live->index != index) return;
+  live_regions_.erase(live);
+  kill(regions_[index]);
+}
+
+void code_cache::set_breakpoint(std::uint64_t address, bool present) {
+  const bool changed =
+      present ? breakpoints_.insert(address).second : breakpoints_.erase(address) > 0;
+  if (changed) invalidate({address, address + 1});
+}
+
+// A thread may be anywhere in the region, so each instruction gets a trap on its first byte. What
+// hides in an operand does not, but only leads to the next instruction or out of the region.
+void code_cache::kill(region& dead) {
+  dead.dead = true;
+  ++version_;
+  const auto forget = [&](offset& at) {
+    if (at >= dead.start && at < dead.end) at = 0;
+  };
+  for (const std::uint64_t address : std::exchange(dead.entries, {})) {
+    entry& known = (*entries_)[address];
+    const bool had_landing = known.landing != 0;
+    for (offset* at : {&known.call, &known.jump, &known.body, &known.landing, &known.call_site})
+      forget(*at);
+    if (had_landing && known.landing == 0) lookup_.clear_landing(known.node, address);
+  }
+  instruction emitted;
+  for (offset at = dead.start; at < dead.end; at += emitted.zydis.length) {
+    if (!decode({memory_.data(at), dead.end - at}, 0, false, emitted)) break;
+    __atomic_store_n(memory_.data(at), trap_opcode, __ATOMIC_RELAXED);
+  }
+}
+
+std::size_t code_cache::region_at(offset at) const {
+  const auto after = std::partition_point(regions_.begin(), regions_.end(),
+                                          [&](const region& other) { return other.start <= at; });
+  return after - regions_.begin() - 1;
+}
+
+const point* code_cache::locate(std::uint64_t address) const {
+  if (address < memory_.address(cache_start) || address >= memory_.address(code_end_))
+    return nullptr;
+  const auto at = static_cast<offset>(address - memory_.address(0));
+  return &*(std::partition_point(points_.begin(), points_.end(),
+                                 [&](const point& other) { return other.start <= at; }) -
+            1);
+}
+
+}  // namespace bts::translate

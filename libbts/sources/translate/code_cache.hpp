@@ -1,0 +1,139 @@
+// SPDX-License-Identifier: MIT
+#pragma once
+
+#include <memory_resource>
+#include <set>
+#include <unordered_map>
+
+#include "sources/translate/edge_table.hpp"
+#include "sources/translate/region_plan.hpp"
+#include "sources/translate/target_lookup.hpp"
+
+namespace bts::translate {
+
+// The three ways into the translation of an address.
+enum class way : std::uint8_t {
+  call,  // Puts the return address on the stack, then goes on as `jump`.
+  jump,  // Makes the record count, then goes on as `body`.
+  body,
+};
+
+constexpr std::uint8_t way_bit(way by) {
+  return 1 << static_cast<unsigned>(by);
+}
+
+struct link {
+  offset site;  // Of a displacement.
+  way by;
+  std::uint64_t target;
+};
+
+// What emitting a region yields, beside the code.
+struct emitted_region {
+  struct landing {
+    std::uint64_t target;
+    offset start;
+    offset call_site;  // Of the call that it follows, if others may share that.
+    std::uint64_t call_pc;
+  };
+  std::vector<link> links;  // To other regions. Each points to a trap for now.
+  std::vector<landing> landings;
+
+  void clear() {
+    links.clear();
+    landings.clear();
+  }
+};
+
+// The translated code of an address space: what is where, how it is linked, and when it dies.
+//
+// Threads run while it changes. Code is only ever added, linked by single stores, or killed by
+// putting a trap on each instruction; its memory is reused only by flush().
+class code_cache {
+ public:
+  struct entry {
+    offset call = 0;
+    offset jump = 0;
+    offset body = 0;
+    offset landing = 0;
+    offset node = 0;
+    std::uint32_t target_number = 0;
+    std::uint32_t first_link = 0;  // 1 + an index into links_.
+    offset call_site = 0;          // Of the call that returns here.
+    std::uint8_t call_length = 0;
+    std::uint8_t wanted = 0;  // The ways by which links come in.
+  };
+
+  code_cache(const arena& memory, address_space& space);
+
+  // Whether another region might not fit.
+  [[nodiscard]] bool is_full() const;
+  // No thread may be in the cache, and no buffer may hold raw records.
+  void flush();
+
+  // Where to run the program from `pc`: 0 if no code is mapped there. `came_by` says how the
+  // thread got here; that way is made quick for the next time.
+  offset translate(pid_t tid, std::uint64_t pc, phase came_by, std::uint32_t rseq_signature);
+  void invalidate(address_range range);
+  void invalidate_around(offset at);
+  // Translated code traps at a breakpoint until the cache is told that it is gone.
+  void set_breakpoint(std::uint64_t address, bool present);
+
+  // Null if `address` is not in translated code.
+  [[nodiscard]] const point* locate(std::uint64_t address) const;
+  // Changes whenever code dies.
+  [[nodiscard]] std::uint64_t version() const { return version_; }
+
+  std::uint32_t target_number(std::uint64_t address);
+  edge_table& edges() { return edges_; }
+  target_lookup& lookup() { return lookup_; }
+  [[nodiscard]] const entry* find(std::uint64_t address) const;
+
+ private:
+  struct region {
+    offset start = 0;
+    offset end = 0;
+    std::vector<std::uint64_t> entries;  // The addresses whose entries point into it.
+    bool dead = false;
+  };
+  struct live_region {
+    address_range source;
+    std::uint32_t index;
+  };
+  struct stored_link {
+    offset site;
+    std::uint32_t region;
+    std::uint32_t next;
+    way by;
+  };
+
+  [[nodiscard]] std::size_t region_budget() const;
+  void add_region(const code_region& mapping, std::uint64_t root, phase came_by,
+                  std::uint32_t rseq_signature);
+  void add_adapter(std::uint64_t target, std::optional<way> by);
+  region& close_region(const assembler& out);
+  void publish(region& made);
+  void relink(entry& known);
+  void kill(region& dead);
+  [[nodiscard]] std::size_t region_at(offset at) const;
+
+  const arena& memory_;
+  address_space& space_;
+  edge_table edges_;
+  target_lookup lookup_;
+  region_plan plan_;
+  emitted_region emitted_;
+
+  offset code_end_ = cache_start;  // Code grows up, and the lookup's nodes down.
+  offset nodes_start_ = 0;
+  std::pmr::monotonic_buffer_resource entry_memory_;
+  std::optional<std::pmr::unordered_map<std::uint64_t, entry>> entries_;
+  std::vector<region> regions_;
+  std::vector<live_region> live_regions_;
+  std::vector<point> points_;
+  std::vector<stored_link> links_;
+  std::set<std::uint64_t> breakpoints_;
+  std::uint64_t version_ = 0;
+};
+
+}  // namespace bts::translate

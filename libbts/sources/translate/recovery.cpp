@@ -1,0 +1,85 @@
+// SPDX-License-Identifier: MIT
+#include "sources/translate/recovery.hpp"
+
+namespace bts::translate {
+namespace {
+
+// Only a lookup table that the program has written over can send a thread out of the cache, and
+// it does so in the middle of a lookup.
+point stray_point(const registers& regs, const arena& memory, code_cache& cache) {
+  cache.lookup().reset_recent();
+  const bool returning = regs.rsp - memory.address(return_table) <= table_bytes;
+  return {0, returning ? phase::returning : phase::searching, 0, 0};
+}
+
+// Returns false if the branch had to be undone: one to an address that is not canonical faults
+// where it stands.
+bool complete_indirect(registers& regs, std::uint64_t target, code_cache& cache,
+                       thread_buffer& buffer) {
+  raw_record* pending = buffer.pending();
+  regs.rip = target;
+  if (pending == nullptr) return true;
+  if (!is_canonical(target)) {
+    if (const edge_table::edge* site = cache.edges().find_indirect(pending->edge)) {
+      regs.rip = site->from;
+      regs.rsp -= site->stack_change;
+      return false;
+    }
+  }
+  pending->target = cache.target_number(target);
+  buffer.settle(buffer.control().position + sizeof(raw_record));
+  return true;
+}
+
+}  // namespace
+
+recovered recover(registers& regs, const arena& memory, code_cache& cache, thread_buffer& buffer,
+                  const process_memory& program) {
+  const point* located = cache.locate(regs.rip);
+  const point at = located != nullptr ? *located : stray_point(regs, memory, cache);
+  const registers cached = regs;
+  const control_block control = buffer.control();
+
+  regs.rip = at.pc;
+  if (!(at.registers & r10_live)) regs.r10 = control.r10;
+  if (!(at.registers & r11_live)) regs.r11 = control.r11;
+  if ((at.registers & rcx_spilled) || at.state >= phase::returning) regs.rcx = control.spilled;
+  if (at.registers & rsi_spilled) regs.rsi = control.spilled;
+  if (at.registers & rdi_spilled) regs.rdi = control.spilled;
+  if (at.registers & rsp_in_rcx) regs.rsp = cached.rcx;
+
+  std::uint64_t position = control.position;
+  std::uint64_t target = cached.r10;
+  switch (at.state) {
+    case phase::copied:
+      regs.rip += cached.rip - memory.address(at.start);
+      break;
+    case phase::after_call:
+      regs.rcx = at.pc;
+      break;
+    case phase::calling:
+      (void)program.write_value(regs.rsp, cached.r10);
+      [[fallthrough]];
+    case phase::advancing:
+      position = cached.r11 + sizeof(raw_record);
+      break;
+    case phase::advanced:
+      position = cached.r11;
+      break;
+    case phase::returning:
+      regs.rsp = cached.rcx + 8;
+      target = program.read_value<std::uint64_t>(cached.rcx).value_or(~std::uint64_t{0} >> 1);
+      break;
+    case phase::calling_indirectly:
+      (void)program.write_value(regs.rsp, at.pc);
+      break;
+    default:
+      break;
+  }
+  buffer.settle(position);
+  if (at.state < phase::returning) return {at.state};
+  if (complete_indirect(regs, target, cache, buffer)) return {at.state};
+  return {phase::before, true};
+}
+
+}  // namespace bts::translate

@@ -1,0 +1,19 @@
+// SPDX-License-Identifier: MIT
+#pragma once
+
+#include "sources/translate/code_cache.hpp"
+#include "sources/translate/thread_buffer.hpp"
+
+namespace bts::translate {
+
+struct recovered {
+  phase state = phase::before;  // Where in the cache the thread was.
+  bool must_step = false;       // The next instruction has to run natively, to fault.
+};
+
+// Turns the registers of a thread that stopped in the cache into the program's own, but for the
+// GS base. A branch that was under way is completed and counted, or undone.
+recovered recover(registers& regs, const arena& memory, code_cache& cache, thread_buffer& buffer,
+                  const process_memory& program);
+
+}  // namespace bts::translate

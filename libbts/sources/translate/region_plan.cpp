@@ -1,0 +1,190 @@
+// SPDX-License-Identifier: MIT
+#include "sources/translate/region_plan.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <cstring>
+
+namespace bts::translate {
+namespace {
+
+using treatment = planned_instruction::treatment;
+
+bool touches_gs(const ZydisDecodedInstruction& zydis) {
+  constexpr std::uint8_t gs = 5;
+  if (zydis.attributes & ZYDIS_ATTRIB_HAS_SEGMENT_GS) return true;
+  switch (zydis.mnemonic) {
+    case ZYDIS_MNEMONIC_RDGSBASE:
+    case ZYDIS_MNEMONIC_WRGSBASE:
+    case ZYDIS_MNEMONIC_LGS:
+      return true;
+    case ZYDIS_MNEMONIC_MOV:
+      return zydis.opcode == 0x8e && zydis.raw.modrm.reg == gs;
+    case ZYDIS_MNEMONIC_POP:
+      return zydis.opcode == 0xa9;
+    default:
+      return false;
+  }
+}
+
+// Rare instructions are left to the processor, which is slow but needs no argument.
+bool can_translate(const instruction& decoded) {
+  const ZydisDecodedInstruction& zydis = decoded.zydis;
+  if (touches_gs(zydis)) return false;
+  switch (decoded.effect) {
+    case flow::straight:
+      // Moving a RIP-relative operand can take one more byte.
+      return !zydis.raw.imm[0].is_relative && zydis.mnemonic != ZYDIS_MNEMONIC_HLT &&
+             zydis.mnemonic != ZYDIS_MNEMONIC_UD2 &&
+             (zydis.length < max_instruction_length ||
+              !(zydis.attributes & ZYDIS_ATTRIB_IS_RELATIVE));
+    case flow::branch:
+      // Processors differ on what an operand-size prefix does to a branch.
+      return !decoded.is_far() &&
+             (!(zydis.attributes & ZYDIS_ATTRIB_HAS_OPERANDSIZE) || zydis.raw.rex.W) &&
+             is_canonical(decoded.target);
+    case flow::system_call:
+      return zydis.mnemonic == ZYDIS_MNEMONIC_SYSCALL && zydis.length == 2;
+    default:
+      return false;
+  }
+}
+
+bool is_direct_jump(const planned_instruction& planned) {
+  const branch_kind kind = planned.decoded.kind;
+  return planned.how == treatment::translate &&
+         (kind == branch_kind::conditional || kind == branch_kind::jump);
+}
+
+}  // namespace
+
+bool planned_instruction::is_call() const {
+  return how == treatment::translate &&
+         (decoded.kind == branch_kind::call || decoded.kind == branch_kind::indirect_call);
+}
+
+bool planned_instruction::goes_on() const {
+  return how == treatment::translate &&
+         (decoded.effect != flow::branch || decoded.kind == branch_kind::conditional || is_call());
+}
+
+void region_plan::build(address_space& space, const code_region& mapping, std::uint64_t root,
+                        const limits& bounds) {
+  space_ = &space;
+  mapping_ = &mapping;
+  bounds_ = &bounds;
+  sorted_.clear();
+  window_count_ = 0;
+  has_rseq_signature_ = false;
+  index_.resize(std::max(index_.size(), std::bit_ceil(4 * bounds.most_instructions)));
+  ++generation_;
+
+  // Nearest first, so that a budget cuts off the far and cold parts.
+  pending_.assign(1, root);
+  for (std::size_t next = 0; next < pending_.size(); ++next) follow(pending_[next]);
+  std::sort(sorted_.begin(), sorted_.end(),
+            [](const auto* a, const auto* b) { return a->decoded.address < b->decoded.address; });
+  mark_entries();
+}
+
+void region_plan::follow(std::uint64_t pc) {
+  while (sorted_.size() < bounds_->most_instructions && mapping_->range.contains(pc) &&
+         find(pc) == nullptr && !bounds_->is_translated(pc)) {
+    const planned_instruction* planned = plan_one(pc);
+    if (planned == nullptr) return;
+    if (is_direct_jump(*planned)) pending_.push_back(planned->decoded.target);
+    if (!planned->goes_on()) return;
+    pc = planned->decoded.next();
+  }
+}
+
+planned_instruction* region_plan::plan_one(std::uint64_t pc) {
+  if (pool_.size() == sorted_.size()) pool_.emplace_back();
+  planned_instruction& planned = pool_[sorted_.size()];
+  const auto code = code_at(pc);
+  if (bounds_->has_breakpoint(pc)) {
+    planned.how = treatment::breakpoint;
+  } else if (decode(code, pc, false, planned.decoded) && can_translate(planned.decoded)) {
+    planned.how = treatment::translate;
+    std::memcpy(planned.code.data(), code.data(), planned.code.size());
+    if (planned.is_call() && !sorted_.empty() && bounds_->is_shared_call(planned.decoded)) {
+      return nullptr;
+    }
+    if (mapping_->may_differ) space_->code.observe(*mapping_, pc, planned.bytes());
+  } else {
+    planned.how = treatment::leave_native;
+  }
+  planned.decoded.address = pc;
+  planned.jumped_to = planned.called = planned.continued_at = false;
+  sorted_.push_back(&planned);
+  index_[slot_of(pc)] = {generation_, &planned};
+  return &planned;
+}
+
+std::span<const std::uint8_t> region_plan::code_at(std::uint64_t pc) {
+  const std::uint64_t page = page_floor(pc);
+  std::size_t index = window_count_;
+  while (index > 0 && windows_[index - 1].start != page) --index;
+  if (index == 0) {
+    if (windows_.size() == window_count_) windows_.emplace_back();
+    window& fresh = windows_[window_count_];
+    index = ++window_count_;
+    const std::size_t wanted =
+        std::min<std::uint64_t>(fresh.code.size(), mapping_->range.end - page);
+    fresh.start = page;
+    fresh.size = space_->memory.read(page, std::span(fresh.code).first(wanted)).size();
+    has_rseq_signature_ |= memmem(fresh.code.data(), fresh.size, &bounds_->rseq_signature,
+                                  sizeof bounds_->rseq_signature) != nullptr;
+  }
+  const window& found = windows_[index - 1];
+  return std::span(found.code).first(found.size).subspan(std::min(pc - page, found.size));
+}
+
+std::size_t region_plan::slot_of(std::uint64_t address) const {
+  const std::size_t mask = index_.size() - 1;
+  std::size_t slot = (address * 0x9e3779b97f4a7c15) >> 40 & mask;
+  while (index_[slot].generation == generation_ &&
+         index_[slot].planned->decoded.address != address) {
+    slot = (slot + 1) & mask;
+  }
+  return slot;
+}
+
+planned_instruction* region_plan::find(std::uint64_t address) const {
+  const index_slot& slot = index_[slot_of(address)];
+  return slot.generation == generation_ ? slot.planned : nullptr;
+}
+
+void region_plan::mark_entries() {
+  for (std::size_t i = 0; i < sorted_.size(); ++i) {
+    const planned_instruction& planned = *sorted_[i];
+    if (planned.how != treatment::translate) continue;
+    const instruction& decoded = planned.decoded;
+    if (decoded.target != 0) {
+      if (planned_instruction* target = find(decoded.target)) {
+        (planned.is_call() ? target->called : target->jumped_to) = true;
+      }
+    }
+    const bool adjacent =
+        i + 1 < sorted_.size() && sorted_[i + 1]->decoded.address == decoded.next();
+    if (!planned.goes_on() ||
+        (adjacent && !planned.is_call() && decoded.effect != flow::system_call)) {
+      continue;
+    }
+    if (planned_instruction* next = find(decoded.next())) {
+      (planned.is_call() ? next->jumped_to : next->continued_at) = true;
+    }
+  }
+}
+
+address_range region_plan::extent() const {
+  address_range covered{sorted_.front()->decoded.address, 0};
+  for (const planned_instruction* planned : sorted_) {
+    const bool decoded = planned->how == treatment::translate;
+    covered.end =
+        std::max(covered.end, decoded ? planned->decoded.next() : planned->decoded.address + 1);
+  }
+  return covered;
+}
+
+}  // namespace bts::translate

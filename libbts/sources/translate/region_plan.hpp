@@ -1,0 +1,99 @@
+// SPDX-License-Identifier: MIT
+// Finding the instructions to translate together.
+#pragma once
+
+#include <deque>
+#include <functional>
+#include <vector>
+
+#include "sources/instruction.hpp"
+#include "sources/traced_thread.hpp"
+#include "sources/translate/layout.hpp"
+
+namespace bts::translate {
+
+struct planned_instruction {
+  enum class treatment : std::uint8_t {
+    translate,
+    leave_native,  // `decoded` has only an address, here and for a breakpoint.
+    breakpoint,
+  };
+
+  instruction decoded;
+  std::array<std::uint8_t, max_instruction_length> code;
+  treatment how;
+
+  // Which ways in it needs, beside falling through.
+  bool jumped_to;
+  bool called;
+  bool continued_at;  // With no branch to log.
+  offset jump_entry;
+  offset call_entry;
+  offset body;
+
+  [[nodiscard]] std::span<const std::uint8_t> bytes() const {
+    return {code.data(), decoded.zydis.length};
+  }
+  [[nodiscard]] bool has_entry() const { return jumped_to || called || continued_at; }
+  [[nodiscard]] bool is_call() const;
+  // To the next instruction, at once or by a return.
+  [[nodiscard]] bool goes_on() const;
+};
+
+// A region is what direct jumps and returns from calls reach from a root, within one mapping and
+// a budget: about a function. Translating it at once keeps the stops few.
+class region_plan {
+ public:
+  struct limits {
+    std::size_t most_instructions;
+    std::function<bool(std::uint64_t)> is_translated;
+    std::function<bool(std::uint64_t)> has_breakpoint;
+    // For a call: whether a translation of it, with the landing of its return, can be shared.
+    std::function<bool(const instruction&)> is_shared_call;
+    std::uint32_t rseq_signature;
+  };
+
+  void build(address_space& space, const code_region& mapping, std::uint64_t root,
+             const limits& bounds);
+
+  // By address. They may overlap.
+  [[nodiscard]] const std::vector<planned_instruction*>& instructions() const { return sorted_; }
+  [[nodiscard]] planned_instruction* find(std::uint64_t address) const;
+  [[nodiscard]] address_range extent() const;
+  // Whether the code lies near an abort handler, and so may hold a restartable sequence.
+  [[nodiscard]] bool has_rseq_signature() const { return has_rseq_signature_; }
+
+ private:
+  // A page, and enough of the next for an instruction that straddles them.
+  struct window {
+    std::uint64_t start;
+    std::size_t size;
+    std::array<std::uint8_t, page_size + max_instruction_length> code;
+  };
+  struct index_slot {
+    std::uint32_t generation = 0;
+    planned_instruction* planned = nullptr;
+  };
+
+  void follow(std::uint64_t pc);
+  planned_instruction* plan_one(std::uint64_t pc);
+  std::span<const std::uint8_t> code_at(std::uint64_t pc);
+  [[nodiscard]] std::size_t slot_of(std::uint64_t address) const;
+  void mark_entries();
+
+  address_space* space_ = nullptr;
+  const code_region* mapping_ = nullptr;
+  const limits* bounds_ = nullptr;
+
+  // Kept from one region to the next, to spare the allocator.
+  std::deque<planned_instruction> pool_;
+  std::vector<planned_instruction*> sorted_;
+  std::vector<std::uint64_t> pending_;
+  std::deque<window> windows_;
+  std::size_t window_count_ = 0;
+  std::vector<index_slot> index_;
+  std::uint32_t generation_ = 0;
+  bool has_rseq_signature_ = false;
+};
+
+}  // namespace bts::translate

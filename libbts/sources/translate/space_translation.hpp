@@ -1,0 +1,43 @@
+// SPDX-License-Identifier: MIT
+#pragma once
+
+#include <map>
+
+#include "sources/translate/code_cache.hpp"
+#include "sources/translate/thread_buffer.hpp"
+
+namespace bts::translate {
+
+// All that the translator has in one address space: the arena, the code, and a buffer for each
+// thread that has run there.
+class space_translation final : public space_extension {
+ public:
+  // The space's translation, which is set up through `thread` if it has none.
+  static result<std::shared_ptr<space_translation>> of(traced_thread& thread);
+  space_translation(std::unique_ptr<arena> memory, address_space& space);
+
+  [[nodiscard]] arena& memory() const { return *memory_; }
+  code_cache& cache() { return cache_; }
+
+  result<thread_buffer*> add_thread(traced_thread& thread, record_log& log);
+  void remove_thread(const record_log& log) { buffers_.erase(&log); }
+
+  // Makes sure that another region fits.
+  void make_room(traced_thread& thread);
+  // Whether a system call would map over the arena, or change it.
+  [[nodiscard]] bool is_in_the_way(const system_call& call) const;
+  // Once withdrawn, it is of no more use, and its buffers are gone.
+  [[nodiscard]] bool is_withdrawn() const { return withdrawn_; }
+
+  void code_changed(address_range range) override { cache_.invalidate(range); }
+  void breakpoint_added(std::uint64_t address) override { cache_.set_breakpoint(address, true); }
+  void withdraw(traced_thread& helper) override;
+
+ private:
+  std::unique_ptr<arena> memory_;
+  code_cache cache_;
+  std::map<const record_log*, thread_buffer> buffers_;
+  bool withdrawn_ = false;
+};
+
+}  // namespace bts::translate
