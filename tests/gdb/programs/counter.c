@@ -4,7 +4,6 @@
 
 volatile long counter;
 volatile long limit = 10;
-volatile char spare[64];
 
 double scale(double value, int factor) {
   return value * factor;

@@ -3,6 +3,7 @@
 
 #include <fcntl.h>
 #include <linux/openat2.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
@@ -36,6 +37,32 @@ std::string big_endian(std::uint64_t value, int size) {
   return data;
 }
 
+// From these GDB lists mappings, and chooses what goes into a core file.
+owned_fd open_maps(const std::string& path) {
+  const auto maps = read_whole_file(path);
+  if (!maps) {
+    errno = maps.error().system_errno;
+    return owned_fd();
+  }
+  const std::string shown = without_code_cache(*maps);
+  owned_fd copy(memfd_create("maps", MFD_CLOEXEC));
+  const bool copied = copy && write(copy.get(), shown.data(), shown.size()) == std::ssize(shown);
+  return copied ? std::move(copy) : owned_fd();
+}
+
+// Sets errno if it fails.
+owned_fd open_for_gdb(const owned_fd& root, const std::string& path) {
+  // GDB names processes by their ids in our namespace, so /proc is always ours.
+  const bool is_in_proc = path.starts_with("/proc/");
+  if (is_in_proc && (path.ends_with("/maps") || path.ends_with("/smaps"))) return open_maps(path);
+  // Neither a FIFO nor a terminal may hold the stub up.
+  constexpr int flags = O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY;
+  if (is_in_proc || !root) return owned_fd(open(path.c_str(), flags));
+  const open_how how{.flags = flags, .resolve = RESOLVE_IN_ROOT};
+  return owned_fd(
+      static_cast<int>(syscall(SYS_openat2, root.get(), path.c_str(), &how, sizeof how)));
+}
+
 }  // namespace
 
 int host_files::checked(int descriptor) const {
@@ -54,14 +81,7 @@ std::string host_files::serve(const request::file_system& asked) {
 
 std::string host_files::serve(const request::file_open& asked) {
   if (asked.flags != 0) return file_failure(EROFS);
-  // Neither a FIFO nor a terminal may hold the stub up.
-  const open_how how{.flags = O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY,
-                     .resolve = RESOLVE_IN_ROOT};
-  // GDB names processes by their ids in our namespace.
-  const bool is_theirs = root_ && !asked.path.starts_with("/proc/");
-  owned_fd file(is_theirs ? static_cast<int>(syscall(SYS_openat2, root_.get(), asked.path.c_str(),
-                                                     &how, sizeof how))
-                          : open(asked.path.c_str(), static_cast<int>(how.flags)));
+  owned_fd file = open_for_gdb(root_, asked.path);
   if (!file) return file_failure(errno);
   const int descriptor = file.get();
   open_files_[descriptor] = std::move(file);

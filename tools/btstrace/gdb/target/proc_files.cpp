@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <climits>
 
@@ -35,6 +36,19 @@ result<std::string> read_link(const std::string& path) {
 
 std::string proc_path(pid_t tid, std::string_view name) {
   return fmt::format("/proc/{0}/task/{0}/{1}", tid, name);
+}
+
+std::string without_code_cache(std::string_view maps) {
+  std::string shown;
+  for (bool hiding = false; !maps.empty();) {
+    const std::string_view line = maps.substr(0, std::min(maps.find('\n'), maps.size() - 1) + 1);
+    maps.remove_prefix(line.size());
+    // In smaps, lines such as "Size: 4 kB" go on describing the mapping before them.
+    if (!line.substr(0, line.find(' ')).ends_with(':'))
+      hiding = line.ends_with(" /memfd:btstrace (deleted)\n");
+    if (!hiding) shown += line;
+  }
+  return shown;
 }
 
 char scheduler_state(pid_t tid) {

@@ -15,6 +15,9 @@ result<std::string> read_whole_file(const std::string& path);
 result<std::string> read_link(const std::string& path);
 std::string proc_path(pid_t tid, std::string_view name);
 
+// The text of a maps or smaps file, without the memory that `translate` has put into the process.
+std::string without_code_cache(std::string_view maps);
+
 // The letter that ps shows: 't' in a tracing stop, 'Z' for a zombie. 'X' if the thread is gone.
 char scheduler_state(pid_t tid);
 
