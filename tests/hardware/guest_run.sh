@@ -13,7 +13,7 @@ run_suite() {
     hardware) "$bin/hardware_test" --gtest_brief=1 ;;
     programs) "$(dirname "$0")/compare_with_step.sh" "$bin" ;;
     unprivileged) "$bin/unprivileged_test" --gtest_brief=1 ;;
-    stress) "$bin/bts_stress" "$BTS_MODULE" 1 5000 ;; # Unloads the module, so it comes last.
+    stress) "$bin/bts_stress" "$BTS_MODULE" 1 10000 ;; # Unloads the module, so it comes last.
     *) echo "no suite '$1'" && false ;;
   esac
 }

@@ -58,7 +58,9 @@ class tracer {
   void launch() {
     const std::uint64_t seed = random_.any();
     int gate[2];
-    if (pipe(gate) != 0 || (subject_ = fork()) < 0) fail("cannot start a subject: %m");
+    if (pipe(gate) != 0) fail("pipe: %m");
+    subject_ = fork();
+    if (subject_ < 0) fail("fork: %m");
     if (subject_ == 0) {
       char none;
       close(gate[1]);
@@ -91,7 +93,7 @@ class tracer {
     const int event = status >> 16;
     if (event == PTRACE_EVENT_EXEC) board->note(occurrence::subject_exec);
     if (WSTOPSIG(status) == SIGUSR2) board->note(occurrence::signal_stop);
-    for (std::uint64_t count = random_.below(100); count > 0; --count) {
+    for (std::uint64_t count = random_.below(random_.pick({10, 100, 600})); count > 0; --count) {
       requests_.request(thread);
       if (random_.one_in(12)) requests_.use_descriptor();
     }
