@@ -32,6 +32,9 @@ binary_profile profile_of(export_job& job, const execution_counts& counts,
     profile.branches[{address_of(edge.from), address_of(edge.to)}] += edge.count;
   profile.branches.erase({outside, outside});
   for_each_span(job, counts, binary, [&](const range_count& range, executed_span span) {
+    // No reader has a use for these, and BOLT counts them as contradicting its disassembly.
+    const function_info* function = span.front().at->function;
+    if (function && function->origin == function_origin::plt_entry) return;
     const address_pair bounds{address_of(span.front().at), address_of(span.back().at)};
     if (bounds.first == outside || bounds.second == outside) return;
     profile.ranges[bounds] += range.count;

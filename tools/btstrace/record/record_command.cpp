@@ -10,6 +10,7 @@
 #include "record/process_status.hpp"
 #include "record/recorder.hpp"
 #include "subcommand.hpp"
+#include "views/crash_report.hpp"
 
 namespace bts::tool {
 namespace {
@@ -152,6 +153,8 @@ class record_command final : public subcommand {
     int status = 0;
     if (wait_status) {
       status = status_as_a_shell_gives(*wait_status);
+      const auto jit_map = [&keeper](pid_t pid) { return keeper.jit_map(pid); };
+      if (WIFSIGNALED(*wait_status)) print_crash_report(traced, {.jit_map = jit_map}, traced.pid());
     } else if (plan_.launched) {
       messages.inform("process " + std::to_string(traced.pid()) + " runs on untraced");
       status = ending_signal != 0 ? status_for_signal(ending_signal) : wait_for_exit(traced.pid());

@@ -1,0 +1,15 @@
+# SPDX-License-Identifier: MIT
+add_executable(record_subject subject.c)
+target_compile_options(record_subject PRIVATE -O1 -g -ffreestanding -fno-pie -fno-stack-protector)
+target_link_options(record_subject PRIVATE -static -nostdlib -no-pie)
+
+bts_add_test(record_test
+  command_test.cpp process.cpp recording.cpp signal_test.cpp trace_test.cpp)
+target_compile_definitions(record_test PRIVATE SUBJECT="$<TARGET_FILE:record_subject>")
+add_dependencies(record_test btstrace record_subject)
+
+# It needs root and a file system that honours setuid bits, which the guest always has.
+add_test(NAME record_privileges
+  COMMAND ${PROJECT_SOURCE_DIR}/scripts/vm --
+    ${CMAKE_CURRENT_SOURCE_DIR}/privilege_test.sh $<TARGET_FILE:btstrace> $<TARGET_FILE:record_subject>)
+set_tests_properties(record_privileges PROPERTIES LABELS guest TIMEOUT 600)
