@@ -101,7 +101,8 @@ check_stacks() {
 
 check_choice_of_binary() {
   "$tool" export trace --format bolt --binary libc.so.6 >library
-  [[ -s library ]] && ! cmp -s library bolt || fail "--binary chose no library"
+  has library "^F "
+  if cmp -s library bolt; then fail "--binary chose no library"; fi
   "$tool" record -q --all -o wrapped -- env ./subject >/dev/null
   "$tool" export wrapped --format bolt 2>/dev/null | cmp - bolt
 

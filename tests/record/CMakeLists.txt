@@ -10,6 +10,6 @@ add_dependencies(record_test btstrace record_subject)
 
 # It needs root and a file system that honours setuid bits, which the guest always has.
 add_test(NAME record_privileges
-  COMMAND ${PROJECT_SOURCE_DIR}/scripts/vm --
+  COMMAND ${PROJECT_SOURCE_DIR}/scripts/vm --no-module --
     ${CMAKE_CURRENT_SOURCE_DIR}/privilege_test.sh $<TARGET_FILE:btstrace> $<TARGET_FILE:record_subject>)
 set_tests_properties(record_privileges PROPERTIES LABELS guest TIMEOUT 600)

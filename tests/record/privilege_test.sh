@@ -41,7 +41,7 @@ expect 2 'file capabilities cap_sys_ptrace;' as_nobody ./gifted doctor
 setcap cap_ipc_lock=ep gifted
 expect 0 'CAP_IPC_LOCK +held' as_nobody ./gifted doctor
 expect 0 'TMPDIR=/kept' as_nobody env -i TMPDIR=/kept ./gifted "${record[@]}" ./subject <<<e
-expect 0 $'CapPrm:\t0+\n' as_nobody ./gifted "${record[@]}" --duration 1ms grep CapPrm /proc/self/status
+expect 0 'CapPrm:.0{16}' as_nobody ./gifted record -o /dev/null grep CapPrm /proc/self/status
 
 expect 0 'CAP_SYS_PTRACE +missing.*CAP_IPC_LOCK +missing.*ulimit -l' as_nobody ./btstrace doctor
 expect 125 CAP_SYS_PTRACE as_nobody ./btstrace "${record[@]}" -p $$
