@@ -24,3 +24,24 @@ add_executable(module_test descriptor_test.cpp requests_test.cpp stop_test.cpp t
 target_compile_definitions(module_test PRIVATE BTS_TRACER_32="$<TARGET_FILE:tracer32>")
 target_link_libraries(module_test PRIVATE traced_child)
 add_dependencies(module_test tracer32)
+
+add_executable(module_library_test library_test.cpp)
+target_compile_definitions(module_library_test PRIVATE
+  BTS_BRANCH_LOOP="$<TARGET_FILE:branch_loop>")
+target_link_libraries(module_library_test PRIVATE traced_child source_harness)
+add_dependencies(module_library_test branch_loop)
+
+function(bts_add_guest_test name)
+  add_test(NAME ${name} COMMAND ${PROJECT_SOURCE_DIR}/scripts/vm ${ARGN})
+  set_tests_properties(${name} PROPERTIES LABELS guest TIMEOUT 1200)
+endfunction()
+
+# One kernel runs as Debian ships it, and the other with what checks it can switch on.
+set(in_guest ${CMAKE_CURRENT_SOURCE_DIR}/in_guest.sh ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
+bts_add_guest_test(module_on_6.1 --kernel 6.1 -- ${in_guest})
+bts_add_guest_test(module_on_6.12 --kernel 6.12 --append "preempt=full slub_debug=FZP" -- ${in_guest})
+bts_add_guest_test(module_with_watchpoints --kernel 6.12 --cpu intel --
+  $<TARGET_FILE:module_test> --gtest_filter=patched_emulator.*)
+
+add_test(NAME vm_script COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/vm_test.sh)
+set_tests_properties(vm_script PROPERTIES LABELS guest)

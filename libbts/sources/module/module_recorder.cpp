@@ -97,7 +97,11 @@ class module_recorder final : public recorder {
 
 result<std::shared_ptr<recorder>> start_module_recorder(traced_thread& thread, source_kind source) {
   auto started = std::make_shared<module_recorder>(thread, source);
-  BTS_TRY(started->start());
+  if (const auto outcome = started->start(); !outcome) {
+    error failure = outcome.error();
+    failure.message = "the " + std::string(name(source)) + " source can't start: " + failure.message;
+    return failure;
+  }
   return started;
 }
 

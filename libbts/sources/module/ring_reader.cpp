@@ -103,7 +103,11 @@ void ring_reader::finish(bool lost) {
 void ring_reader::take_over(const history& records) {
   const sequence_range range = records.range();
   if (range.total <= kept_.held().total) return;
-  if (!streams_) kept_.skip(range.oldest - std::min(range.oldest, kept_.held().total));
+  if (!streams_) {
+    const std::uint64_t unseen = range.oldest - std::min(range.oldest, kept_.held().total);
+    kept_.skip(unseen);
+    counted_.branches += unseen;  // Nearly all were; only a state page would know exactly.
+  }
 
   std::array<record, 1024> batch;
   for (sequence_number next = kept_.held().total; next < range.total; next = kept_.held().total) {
