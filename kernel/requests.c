@@ -1,14 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Every request but CONFIG. ptrace_bts(2) is their contract. */
-#include <linux/sizes.h>
 #include <linux/uaccess.h>
 
 #include "requests.h"
 #include "stop.h"
 #include "tracee.h"
 
-/* How many records READ turns round on the stack for each copy to user space. */
-#define BTS_READ_BATCH 32
+/* How many records one copy to user space takes, between two chances to reschedule. */
+#define BTS_COPY_RECORDS 4096ULL
 
 static long bts_request_status(struct bts_tracee *tracee, void __user *to, unsigned long size)
 {
@@ -57,8 +56,8 @@ static long bts_request_drain(struct bts_tracee *tracee, struct ptrace_bts_recor
 		const struct ptrace_bts_record *from =
 			bts_ring_slot(ring, ring->state->oldest + done);
 
-		/* To the end of the array; and one copy may not exceed INT_MAX bytes. */
-		run = min3(held - done, (u64)(ring->records + ring->capacity - from), (u64)SZ_64K);
+		run = min3(held - done, (u64)(ring->records + ring->capacity - from),
+			   BTS_COPY_RECORDS);
 		if (copy_to_user(to + done, from, run * BTS_RECORD_SIZE))
 			return -EFAULT;
 		cond_resched();
@@ -67,25 +66,36 @@ static long bts_request_drain(struct bts_tracee *tracee, struct ptrace_bts_recor
 	return held;
 }
 
+/* Copies @from[0], @from[-1] and so on. Word by word, which spares a buffer to turn them in. */
+static int bts_copy_reversed(struct ptrace_bts_record __user *to,
+			     const struct ptrace_bts_record *from, u64 count)
+{
+	if (!user_write_access_begin(to, count * BTS_RECORD_SIZE))
+		return -EFAULT;
+	for (; count; count--, to++, from--) {
+		unsafe_put_user(from->qualifier, &to->qualifier, fault);
+		unsafe_put_user(from->branch.from, &to->branch.from, fault);
+		unsafe_put_user(from->branch.to, &to->branch.to, fault);
+	}
+	user_write_access_end();
+	return 0;
+fault:
+	user_write_access_end();
+	return -EFAULT;
+}
+
 /* Copies the @count records before @end, which the ring holds, newest first. */
 static int bts_copy_backwards(const struct bts_ring *ring, struct ptrace_bts_record __user *to,
 			      u64 end, u64 count)
 {
-	const struct ptrace_bts_record *from = bts_ring_slot(ring, end);
-	struct ptrace_bts_record batch[BTS_READ_BATCH];
+	u64 done, run;
 
-	while (count) {
-		size_t run = min_t(u64, count, BTS_READ_BATCH), i;
+	for (done = 0; done < count; done += run) {
+		const struct ptrace_bts_record *from = bts_ring_slot(ring, end - 1 - done);
 
-		for (i = 0; i < run; i++) {
-			if (from == ring->records)
-				from += ring->capacity;
-			batch[i] = *--from;
-		}
-		if (copy_to_user(to, batch, run * BTS_RECORD_SIZE))
+		run = min3(count - done, (u64)(from - ring->records + 1), BTS_COPY_RECORDS);
+		if (bts_copy_reversed(to + done, from, run))
 			return -EFAULT;
-		to += run;
-		count -= run;
 		cond_resched();
 	}
 	return 0;
