@@ -48,6 +48,10 @@ void bts_stop_reset(struct bts_tracee *tracee)
 
 static bool bts_stop_due(const struct bts_tracee *tracee)
 {
+	/* A stop would abort the sequence, each time. It leaves no records, so the stop can wait.
+	 */
+	if (bts_active_source(tracee) == &bts_trap_source && tracee->trap.in_rseq)
+		return false;
 	return (tracee->flags & PTRACE_BTS_O_SIGNAL) && !tracee->ended &&
 	       bts_room(tracee) <= tracee->stop_at_room &&
 	       tracee->ring->state->written > tracee->stop_after;

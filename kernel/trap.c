@@ -92,6 +92,14 @@ static bool bts_uprobe_is_stepping(void)
 #endif
 }
 
+/* A breakpoint that led to no signal was a uprobe's. */
+static void bts_follow_uprobe(struct bts_tracee *tracee)
+{
+	if (tracee->trap.uprobe_ip)
+		bts_record_gap(tracee, PTRACE_BTS_GAP_UNOBSERVED, tracee->trap.uprobe_ip);
+	tracee->trap.uprobe_ip = 0;
+}
+
 static void bts_trap_resume(struct bts_tracee *tracee, struct pt_regs *regs)
 {
 	struct bts_trap *trap = &tracee->trap;
@@ -99,6 +107,7 @@ static void bts_trap_resume(struct bts_tracee *tracee, struct pt_regs *regs)
 
 	bts_cancel_step(trap, regs);
 	bts_follow_vsyscall(tracee);
+	bts_follow_uprobe(tracee);
 	if (bts_uprobe_is_stepping())
 		return;
 	bts_note_vsyscall(tracee, regs->ip);
@@ -122,6 +131,8 @@ static void bts_trap_resume(struct bts_tracee *tracee, struct pt_regs *regs)
 static void bts_trap_suspend(struct bts_tracee *tracee)
 {
 	bts_cancel_step(&tracee->trap, current_pt_regs());
+	if (sigismember(&current->pending.signal, SIGTRAP))
+		tracee->trap.uprobe_ip = 0;
 	bts_follow_vsyscall(tracee);
 }
 
@@ -208,7 +219,7 @@ static void bts_breakpoint_trap(struct bts_tracee *tracee, struct pt_regs *regs)
 {
 	bts_tracee_suspend(tracee);
 	if (test_bit(MMF_HAS_UPROBES, &current->mm->flags))
-		bts_record_gap(tracee, PTRACE_BTS_GAP_UNOBSERVED, regs->ip - 1);
+		tracee->trap.uprobe_ip = regs->ip - 1;
 }
 
 /* Both exceptions arrive here with interrupts off, so the thread has not left its CPU. */

@@ -25,6 +25,8 @@ struct bts_trap {
 	bool in_rseq;
 	unsigned long rseq_checked_ip; /* @in_rseq is known to be right there */
 	unsigned long rseq_requested;  /* the declaration last asked to be faulted in */
+
+	unsigned long uprobe_ip; /* a breakpoint just hit, in a process with uprobes; or 0 */
 };
 
 #endif /* BTS_TRAP_H */

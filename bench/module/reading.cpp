@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: MIT
 // Records a second out of a full ring, by each way of reading it.
+#include <ptrace_bts.h>
+
 #include <array>
 
 #include "baseline.hpp"
@@ -50,13 +52,23 @@ result<std::uint64_t> by_iterator_over_mapping(const full_ring& full) {
   return sum_of_targets(full.mapped.records());
 }
 
-result<std::uint64_t> by_mapping(const full_ring& full) {
+result<std::uint64_t> by_copies_from_mapping(const full_ring& full) {
   std::array<record, 256> batch;
   const history records = full.mapped.records();
   std::uint64_t sum = 0;
   for (sequence_number first = 0; first < full.size; first += batch.size()) {
     sum += sum_of_targets(records.read(first, batch));
   }
+  return sum;
+}
+
+result<std::uint64_t> by_mapping(const full_ring& full) {
+  const sequence_range held = full.mapped.state().held;
+  std::uint64_t sum = 0;
+  for (const ptrace_bts_record& raw : full.mapped.slots().first(held.size())) {
+    if (raw.qualifier == PTRACE_BTS_BRANCH) sum += raw.branch.to;
+  }
+  if (full.mapped.state().held != held) return error{error_code::system, "overtaken"};
   return sum;
 }
 
@@ -84,11 +96,14 @@ void reading(benchmark::State& state, reader read_all) {
   skip_on_error(state, measure_reading(state, read_all));
 }
 
-BENCHMARK_CAPTURE(reading, get, by_get)->UseRealTime();
-BENCHMARK_CAPTURE(reading, read, by_read)->UseRealTime();
-BENCHMARK_CAPTURE(reading, iterator_over_read, by_iterator_over_read)->UseRealTime();
-BENCHMARK_CAPTURE(reading, iterator_over_mapping, by_iterator_over_mapping)->UseRealTime();
-BENCHMARK_CAPTURE(reading, mapping, by_mapping)->UseRealTime();
+BENCHMARK_CAPTURE(reading, get, by_get)->UseRealTime()->MinTime(2);
+BENCHMARK_CAPTURE(reading, read, by_read)->UseRealTime()->MinTime(2);
+BENCHMARK_CAPTURE(reading, iterator_over_read, by_iterator_over_read)->UseRealTime()->MinTime(2);
+BENCHMARK_CAPTURE(reading, iterator_over_mapping, by_iterator_over_mapping)
+    ->UseRealTime()
+    ->MinTime(2);
+BENCHMARK_CAPTURE(reading, copies_from_mapping, by_copies_from_mapping)->UseRealTime()->MinTime(2);
+BENCHMARK_CAPTURE(reading, mapping, by_mapping)->UseRealTime()->MinTime(2);
 
 }  // namespace
 }  // namespace bts::bench

@@ -1,10 +1,9 @@
 # SPDX-License-Identifier: MIT
 set(uapi ${PROJECT_SOURCE_DIR}/kernel/uapi)
 
-add_library(bts_classifier STATIC ${PROJECT_SOURCE_DIR}/kernel/insn.c)
-target_include_directories(bts_classifier INTERFACE ${PROJECT_SOURCE_DIR}/kernel)
-bts_add_test(classifier_test insn_test.cpp)
-target_link_libraries(classifier_test PRIVATE bts_classifier ${ZYDIS_LIBRARY})
+bts_add_test(classifier_test insn_test.cpp ../fuzz/classifier_fuzzer.cpp
+  ${PROJECT_SOURCE_DIR}/kernel/insn.c)
+target_include_directories(classifier_test PRIVATE ${PROJECT_SOURCE_DIR}/kernel)
 
 # It needs no 32-bit libraries, and the kernel's headers serve both widths.
 add_executable(tracer32 tracer32.c)
@@ -38,8 +37,9 @@ endfunction()
 
 # One kernel runs as Debian ships it, and the other with what checks it can switch on.
 set(in_guest ${CMAKE_CURRENT_SOURCE_DIR}/in_guest.sh ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
-bts_add_guest_test(module_on_6.1 --kernel 6.1 -- ${in_guest})
-bts_add_guest_test(module_on_6.12 --kernel 6.12 --append "preempt=full slub_debug=FZP" -- ${in_guest})
+bts_add_guest_test(module_on_6.1 --kernel 6.1 --append vsyscall=xonly -- ${in_guest})
+bts_add_guest_test(module_on_6.12 --kernel 6.12 --append "vsyscall=xonly preempt=full slub_debug=FZP"
+  -- ${in_guest})
 bts_add_guest_test(module_with_watchpoints --kernel 6.12 --cpu intel --
   $<TARGET_FILE:module_test> --gtest_filter=patched_emulator.*)
 

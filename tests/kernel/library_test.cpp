@@ -90,6 +90,7 @@ TEST_F(typed_requests, a_mapping_outlives_the_ring_and_says_so_once) {
   EXPECT_EQ(mapped.state().lost, 499U);
   EXPECT_EQ(mapped.state().branches, 2999U);
   EXPECT_EQ(oldest_first(mapped.records()), held);
+  EXPECT_EQ(mapped.slots()[2998 % 2500].branch.from, held.back().from());
 }
 
 TEST_F(typed_requests, the_stop_for_room_can_be_told) {

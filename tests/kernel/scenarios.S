@@ -9,6 +9,7 @@
 #define USER_DS 0x2b
 #define USER_CS 0x33
 #define LDT_CS 0x07
+#define VSYSCALL_TIME 0xffffffffff600400
 
 .macro label name
   .globl \name
@@ -275,6 +276,14 @@ label rseq_end
   .long 0x53053053 // glibc's signature
 label rseq_abort
   jmp rseq_retry
+
+scenario vsyscall
+  mov $VSYSCALL_TIME, %rax
+  xor %edi, %edi
+  taken VSYSCALL_TIME; call *%rax
+  record 4, 3, VSYSCALL_TIME
+  taken 1f; jmp 1f
+1:finish
 
 scenario watched_store
   taken 1f; jmp 1f

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <fstream>
 
 #include <gtest/gtest.h>
 
@@ -32,6 +33,7 @@ SCENARIO(unmapped_target);
 SCENARIO(kernel_target);
 SCENARIO(faulting_branch);
 SCENARIO(distant_pages);
+SCENARIO(vsyscall);
 SCENARIO(watched_store);
 
 extern "C" {
@@ -147,12 +149,16 @@ TEST(trap, absent_and_execute_only_pages) {
   }
 }
 
+void run_restartable() {
+  restartable(static_cast<char*>(__builtin_thread_pointer()) + __rseq_offset);
+}
+
 TEST(trap, a_restartable_sequence_completes_and_leaves_a_gap) {
   for (const bool declaration_absent : {false, true}) {
     tracee child([declaration_absent] {
       require(__rseq_size > 0 && *static_cast<volatile char*>(rseq_declaration) == 0);
       if (declaration_absent) make_absent(rseq_declaration, page, PROT_READ);
-      restartable(static_cast<char*>(__builtin_thread_pointer()) + __rseq_offset);
+      run_restartable();
     });
     child.start(trace, 1000);
     ASSERT_EQ(child.run(), SIGTRAP);
@@ -166,6 +172,59 @@ TEST(trap, a_restartable_sequence_completes_and_leaves_a_gap) {
     expected.push_back({PTRACE_BTS_BRANCH, address_of(rseq_end), address_of(rseq_end) + 2});
     EXPECT_EQ(records, expected);
   }
+}
+
+TEST(trap, the_signal_stop_waits_for_the_end_of_a_restartable_sequence) {
+  tracee child(run_restartable);
+  child.start(trace | stop_when_full, 1);
+  int stop = full_signal;
+  for (int stops = 0; stops < 100 && stop == full_signal; ++stops) {
+    child.drain();
+    stop = child.run();
+  }
+  EXPECT_EQ(stop, SIGTRAP);
+  EXPECT_EQ(child.totals().lost, 0U);
+}
+
+// The guest must have been booted with vsyscall=xonly.
+TEST(trap, the_return_from_the_vsyscall_page_is_a_gap) {
+  expect_trace(vsyscall, vsyscall_records);
+}
+
+// The test's own file, and the offset of `address` in it, as uprobe_events wants them.
+std::string place_in_file(const char* address) {
+  std::ifstream maps("/proc/self/maps");
+  std::uint64_t start = 0, end = 0, offset = 0;
+  std::string word;
+  char dash = 0;
+  while (maps >> std::hex >> start >> dash >> end >> word >> offset && end <= address_of(address)) {
+    std::getline(maps, word);
+  }
+  return "/proc/self/exe:" + std::to_string(address_of(address) - start + offset);
+}
+
+TEST(trap, a_branch_under_a_uprobe_is_a_gap) {
+  const std::string tracing = "/sys/kernel/debug/tracing/";
+  write_file(tracing + "uprobe_events", "p:probe " + place_in_file(at_breakpoint) + "\n");
+  write_file(tracing + "events/uprobes/probe/enable", "1");
+  entries expected = listed(watched_store_records);
+  expected.back() = {PTRACE_BTS_GAP, PTRACE_BTS_GAP_UNOBSERVED, address_of(at_breakpoint)};
+  {
+    tracee child(watched_store);
+    child.start(trace, 100);
+    EXPECT_EQ(child.run(), SIGTRAP);
+    EXPECT_EQ(child.drain(), expected);
+  }
+  write_file(tracing + "events/uprobes/probe/enable", "0");
+  write_file(tracing + "uprobe_events", "");
+}
+
+TEST(trap, a_block_step_is_a_gap) {
+  tracee child(watched_store);
+  child.start(trace, 100);
+  const std::uint64_t start = child.registers().rip;
+  ASSERT_EQ(child.run(0, PTRACE_SINGLEBLOCK), SIGTRAP);
+  EXPECT_EQ(child.drain(), (entries{{PTRACE_BTS_GAP, PTRACE_BTS_GAP_UNOBSERVED, start}}));
 }
 
 TEST(trap, a_blocked_and_ignored_sigtrap_stays_so) {

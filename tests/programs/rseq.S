@@ -19,7 +19,7 @@ last:	jmp done			//= last -> done
 done:	quit [rip+counter]		//= exit 1
 
 	.long SIGNATURE
-aborted:	jmp retry
+aborted:	quit 75				// Preempted, which the kernel is free to do: see run_undisturbed().
 wrong:	quit 99
 
 	.data

@@ -88,27 +88,42 @@ class labelled : public ::testing::TestWithParam<std::tuple<source_kind, std::st
   static const std::string& program() { return std::get<1>(GetParam()); }
 };
 
-TEST_P(labelled, ring_holds_the_stated_trace) {
-  session traced = must(session::launch({{labelled_program(program())}}, {.source = source()}));
-  run_to_end(traced);
-  lines seen;
-  for (const thread_info& thread : traced.threads()) {
-    add_thread(seen, oldest_first(traced.records(thread.id)), traced.events(thread.id));
+// A program exits with 75 (EX_TEMPFAIL) if the scheduler has made it take another path.
+lines run_undisturbed(const std::function<lines()>& run) {
+  lines seen = run();
+  for (int retries = 0; retries < 10 && !seen.empty() && seen.back() == "exit 75"; ++retries) {
+    seen = run();
   }
-  EXPECT_EQ(seen, stated_trace(program(), source()));
+  return seen;
+}
+
+TEST_P(labelled, ring_holds_the_stated_trace) {
+  const auto run = [] {
+    session traced = must(session::launch({{labelled_program(program())}}, {.source = source()}));
+    run_to_end(traced);
+    lines seen;
+    for (const thread_info& thread : traced.threads()) {
+      add_thread(seen, oldest_first(traced.records(thread.id)), traced.events(thread.id));
+    }
+    return seen;
+  };
+  EXPECT_EQ(run_undisturbed(run), stated_trace(program(), source()));
 }
 
 TEST_P(labelled, sink_gets_all_of_it_through_a_small_ring) {
-  collector all;
-  session traced = must(session::launch({{labelled_program(program())}},
-                                        {.source = source(), .ring_records = 64, .sink = &all}));
-  run_to_end(traced);
-  lines seen;
-  for (const auto& [id, thread] : all.threads) {
-    EXPECT_TRUE(thread.ended);
-    add_thread(seen, all.records[id], all.events[id]);
-  }
-  EXPECT_EQ(seen, stated_trace(program(), source()));
+  const auto run = [] {
+    collector all;
+    session traced = must(session::launch({{labelled_program(program())}},
+                                          {.source = source(), .ring_records = 64, .sink = &all}));
+    run_to_end(traced);
+    lines seen;
+    for (const auto& [id, thread] : all.threads) {
+      EXPECT_TRUE(thread.ended);
+      add_thread(seen, all.records[id], all.events[id]);
+    }
+    return seen;
+  };
+  EXPECT_EQ(run_undisturbed(run), stated_trace(program(), source()));
 }
 
 INSTANTIATE_TEST_SUITE_P(programs, labelled,

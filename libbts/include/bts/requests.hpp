@@ -16,6 +16,8 @@
 #include <bts/history.hpp>
 #include <bts/source.hpp>
 
+struct ptrace_bts_record;  // In <ptrace_bts.h>.
+
 namespace bts {
 
 struct ring_config {
@@ -48,6 +50,9 @@ class BTS_API mapped_ring {
   [[nodiscard]] history records() const;
   // Fills `out`, oldest first, from `first` on. A record that the ring does not hold is a gap.
   void read(sequence_number first, std::span<record> out) const;
+  // The ring itself, for a reader that copies nothing: record `n` is in slot `n % size()`. What was
+  // read there is good if state(), called afterwards, still holds it.
+  [[nodiscard]] std::span<const ptrace_bts_record> slots() const;
 
   // Readable at each watermark, and once when the ring freezes. It stays this object's.
   [[nodiscard]] int descriptor() const;

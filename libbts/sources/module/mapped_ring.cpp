@@ -66,7 +66,13 @@ class mapped_ring::mapping final : public record_store {
   [[nodiscard]] int descriptor() const { return fd_.get(); }
   void close_descriptor() { fd_.reset(); }
 
+  [[nodiscard]] std::span<const ptrace_bts_record> slots() const {
+    return {at<ptrace_bts_record>(page_->ring_offset), page_->capacity};
+  }
+
   [[nodiscard]] ring_state state() const {
+    // Orders the caller's reads of slots() before those below.
+    std::atomic_thread_fence(std::memory_order_acquire);
     while (true) {
       const std::uint64_t version = load_shared(page_->version);
       const ring_state values = unchecked_state();
@@ -87,7 +93,7 @@ class mapped_ring::mapping final : public record_store {
     std::ranges::fill(out.subspan(end - first), gap{});
     out = out.first(end - first);
 
-    const std::span ring(at<ptrace_bts_record>(page_->ring_offset), page_->capacity);
+    const std::span ring = slots();
     for (std::size_t done = 0; done < out.size();) {
       const std::size_t slot = (first + done) % ring.size();
       const std::size_t run = std::min(out.size() - done, ring.size() - slot);
@@ -156,6 +162,10 @@ history mapped_ring::records() const {
 
 void mapped_ring::read(sequence_number first, std::span<record> out) const {
   mapping_->read(first, out);
+}
+
+std::span<const ptrace_bts_record> mapped_ring::slots() const {
+  return mapping_->slots();
 }
 
 void mapped_ring::close_descriptor() {

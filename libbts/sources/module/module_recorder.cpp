@@ -99,7 +99,8 @@ result<std::shared_ptr<recorder>> start_module_recorder(traced_thread& thread, s
   auto started = std::make_shared<module_recorder>(thread, source);
   if (const auto outcome = started->start(); !outcome) {
     error failure = outcome.error();
-    failure.message = "the " + std::string(name(source)) + " source can't start: " + failure.message;
+    failure.message =
+        "the " + std::string(name(source)) + " source can't start: " + failure.message;
     return failure;
   }
   return started;
