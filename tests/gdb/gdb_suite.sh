@@ -16,8 +16,8 @@ unpack_suite() {
   mkdir -p "$cache_dir"
   local partial
   partial=$(mktemp -d "$suite.XXXXXX")
-  tar -C "$partial" -xf /usr/src/gdb.tar.xz --strip-components 3 --wildcards \
-    '*/gdb/testsuite/'{boards,config,gdb.btrace,lib}
+  tar -C "$partial" -xf /usr/src/gdb.tar.xz --strip-components 2 --wildcards \
+    '*/gdb/testsuite/'{boards,config,gdb.btrace,gdb.xml,lib}
   mv -T "$partial" "$suite" || rm -rf "$partial"
 }
 
@@ -27,9 +27,9 @@ run_files() {
   shift
   mkdir "$scratch/$board"
   cd "$scratch/$board"
-  printf 'set %s "%s"\n' srcdir "$suite" tool gdb enable_libctf no \
+  printf 'set %s "%s"\n' srcdir "$suite/testsuite" tool gdb enable_libctf no \
     host_triplet "$triplet" build_triplet "$triplet" target_triplet "$triplet" >site.exp
-  echo "source $suite/lib/append_gdb_boards_dir.exp" >>site.exp
+  echo "source $suite/testsuite/lib/append_gdb_boards_dir.exp" >>site.exp
   runtest --target_board "$board" GDB="$(command -v gdb)" \
     GDBSERVER="$btstrace serve --source $source_name" \
     INTERNAL_GDBFLAGS='-nw -nx -iex "set height 0" -iex "set width 0"' "${@/#/gdb.btrace/}" || true

@@ -28,7 +28,10 @@ bool may_use_high_byte(const ZydisDecodedInstruction& zydis) {
          zydis.raw.imm[0].size == 0;
 }
 
+// A one-byte nop is kept. Unoptimised code begins source lines with one, and a watchpoint that
+// fires just before it must stop there.
 bool does_nothing(const ZydisDecodedInstruction& zydis) {
+  if (zydis.length == 1) return false;
   return zydis.mnemonic == ZYDIS_MNEMONIC_ENDBR64 ||
          (zydis.mnemonic == ZYDIS_MNEMONIC_NOP && (zydis.opcode == 0x1f || zydis.opcode == 0x90));
 }
