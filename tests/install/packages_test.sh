@@ -51,7 +51,9 @@ check_module() {
   shift 2
   find_kernel "$series"
   mkdir -p dkms
-  if ! "$cache_dir/dkms/usr/sbin/dkms" build "ptrace-bts/$BTS_VERSION" -k "$release" \
+  # Type information needs pahole, which only installing the kernel's headers would bring.
+  if ! MAKEFLAGS=CONFIG_DEBUG_INFO_BTF_MODULES= \
+    "$cache_dir/dkms/usr/sbin/dkms" build "ptrace-bts/$BTS_VERSION" -k "$release" \
     --kernelsourcedir "$kernel_dir/build/" --sourcetree "$root/usr/src" --dkmstree "$scratch/dkms"; then
     cat "dkms/ptrace-bts/$BTS_VERSION/build/make.log"
     die "DKMS could not build the module for Linux $series"
