@@ -4,6 +4,8 @@
 #include <dwarf.h>
 
 #include <algorithm>
+#include <cstddef>
+#include <cstring>
 
 #include <elfutils/libdwelf.h>
 
@@ -28,8 +30,9 @@ Dwarf_Word number_attribute(Dwarf_Die& die, unsigned name) {
 
 std::string function_name(Dwarf_Die& die) {
   const std::string linker_name = string_attribute(die, DW_AT_linkage_name);
-  return linker_name.starts_with("_Z") ? demangle(linker_name).name
-                                       : string_attribute(die, DW_AT_name);
+  if (linker_name.starts_with("_Z")) return demangle(linker_name).name;
+  const std::string name = string_attribute(die, DW_AT_name);
+  return name.empty() ? "?" : name;
 }
 
 std::string full_path(Dwarf_Die& unit, const char* file) {
@@ -57,6 +60,36 @@ bool descend(Dwarf_Die& scope, std::uint64_t address) {
     }
   }
   return false;
+}
+
+// An ELF image with only these strings, and the line table without which libdw refuses a file.
+bytes image_of_strings(std::span<const std::uint8_t> strings) {
+  constexpr char names[] = "\0.debug_line\0.debug_str";
+  struct layout {
+    Elf64_Ehdr header;
+    Elf64_Shdr sections[4];
+    char section_names[sizeof names];
+  };
+  const auto section = [](Elf64_Word name, Elf64_Word type, Elf64_Off offset, Elf64_Xword size) {
+    return Elf64_Shdr{.sh_name = name, .sh_type = type, .sh_offset = offset, .sh_size = size};
+  };
+  layout start{.header = {.e_ident = {ELFMAG0, ELFMAG1, ELFMAG2, ELFMAG3, ELFCLASS64, ELFDATA2LSB,
+                                      EV_CURRENT},
+                          .e_version = EV_CURRENT,
+                          .e_shoff = offsetof(layout, sections),
+                          .e_shentsize = sizeof(Elf64_Shdr),
+                          .e_shnum = 4,
+                          .e_shstrndx = 1},
+               .sections = {{},
+                            section(0, SHT_STRTAB, offsetof(layout, section_names), sizeof names),
+                            section(1, SHT_PROGBITS, 0, 1),
+                            section(1 + sizeof ".debug_line", SHT_PROGBITS, sizeof(layout),
+                                    strings.size())}};
+  std::memcpy(start.section_names, names, sizeof names);
+  bytes image(sizeof start + strings.size());
+  std::memcpy(image.data(), &start, sizeof start);
+  std::ranges::copy(strings, image.begin() + sizeof start);
+  return image;
 }
 
 }  // namespace
@@ -89,12 +122,20 @@ bool source_lines::attach_supplement(const elf_image& image, file_finder& finder
   supplement_image_ = finder.find_supplement(image, name, {id_bytes, id_bytes + id_size});
   if (supplement_image_)
     supplement_.reset(dwarf_begin_elf(supplement_image_->handle(), DWARF_C_READ, nullptr));
-  if (!supplement_) {
+  else
     finder.warn("cannot find " + std::string(name) + ", which " + image.path() + " depends on");
-    return false;
+
+  // A stand-in serves for a file that is missing, and for one that holds nothing but strings.
+  if (!supplement_) {
+    const elf_section* strings =
+        supplement_image_ ? supplement_image_->section(".debug_str") : nullptr;
+    if (strings) elf_compress(strings->handle, 0, 0);
+    supplement_image_ = elf_image::from_bytes(
+        image_of_strings(strings ? strings->contents() : std::span<const std::uint8_t>()));
+    supplement_.reset(dwarf_begin_elf(supplement_image_->handle(), DWARF_C_READ, nullptr));
   }
   dwarf_setalt(dwarf_.get(), supplement_.get());
-  return true;
+  return supplement_ != nullptr;
 }
 
 void source_lines::add_ranges(Dwarf_Die& die, range_index& index) {

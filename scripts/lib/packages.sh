@@ -20,6 +20,7 @@ package_packages=("${build_packages[@]}" dpkg-dev file)
 
 test_packages=(
   "${test_build_packages[@]}" "${package_packages[@]}"
+  bsdutils dwz libdebuginfod1
   bash-completion dejagnu expect gdb gdb-source git groff-base jq linux-perf make procps xz-utils
   autofdo bolt-19 libcap2-bin llvm-19 valgrind
 )

@@ -31,30 +31,28 @@ call_tree::node_id call_tree::child_of(node_id parent, const call_frame& frame,
     return known->second = above;
   }
   nodes_[parent].children.push_back(known->second);
-  nodes_.push_back({frame.entry, origin, frame.signal, parent, depth});
-  nodes_.back().is_internal =
-      is_runtime(*frame.entry) && frame.call_site && origin != frame_origin::signal;
+  nodes_.push_back({frame.entry, origin, frame.signal, frame.since, parent, depth});
   return known->second;
 }
 
 void call_tree::on_enter(call_stack stack, sequence_number, bool resumed) {
   const call_frame& frame = stack.back();
   const open_frame outer = open_.back();
-  const bool leaves_stub = outer.is_skipped_stub && frame.origin == frame_origin::tail_call;
-  const frame_origin origin = leaves_stub ? outer.origin : frame.origin;
-  if (!keeps_stubs_ && is_stub(*frame.entry)) return open_.push_back({outer.node, true, origin});
+  const bool takes_over = outer.is_left_out && frame.origin == frame_origin::tail_call;
+  const frame_origin origin = takes_over ? outer.origin : frame.origin;
+  const bool is_wanted = origin == frame_origin::inferred || origin == frame_origin::signal ||
+                         (outer.speaks_for_program && (takes_over || !outer.is_left_out));
+  const bool is_own = !is_runtime(*frame.entry);
+  if (!keeps_runtime_ && (is_stub(*frame.entry) || !(is_own || is_wanted)))
+    return open_.push_back({outer.node, origin, true, is_wanted});
 
   const node_id id = child_of(outer.node, frame, origin);
-  open_.push_back({id});
+  open_.push_back({id, origin, false, is_own});
   ++(resumed ? nodes_[id].resumed : nodes_[id].calls);
-  const bool is_binding = outer.is_skipped_stub && !leaves_stub;
-  if (outer.node != root && !is_binding && !is_runtime(*nodes_[outer.node].entry))
-    nodes_[id].is_internal = false;
 }
 
 void call_tree::on_leave(call_stack, sequence_number, frame_end why) {
-  if (why == frame_end::unwound && !open_.back().is_skipped_stub)
-    ++nodes_[open_.back().node].unwound;
+  if (why == frame_end::unwound && !open_.back().is_left_out) ++nodes_[open_.back().node].unwound;
   open_.pop_back();
 }
 
@@ -63,11 +61,8 @@ void call_tree::on_branch(call_stack, const resolved_branch&) {
 }
 
 void call_tree::finish() {
-  for (auto id = static_cast<node_id>(nodes_.size() - 1); id != root; --id) {
-    node& parent = nodes_[nodes_[id].parent];
-    parent.branches += nodes_[id].branches;
-    parent.is_internal &= nodes_[id].is_internal;
-  }
+  for (auto id = static_cast<node_id>(nodes_.size() - 1); id != root; --id)
+    nodes_[nodes_[id].parent].branches += nodes_[id].branches;
 }
 
 }  // namespace bts::tool

@@ -20,6 +20,7 @@ class call_tree final : public call_observer {
     const place* entry = nullptr;
     frame_origin origin = frame_origin::call;
     int signal = 0;
+    sequence_number first_call = 0;
     node_id parent = root;
     std::size_t depth = 0;
     std::vector<node_id> children;  // In the order of their first call.
@@ -28,11 +29,11 @@ class call_tree final : public call_observer {
     std::uint64_t resumed = 0;
     std::uint64_t branches = 0;  // After finish(), with those of its children.
     bool has_folded_recursion = false;
-    bool is_internal = false;  // The runtime called itself, and nothing else came of it.
   };
 
-  // Unless `keeps_stubs`, a call through the PLT counts as one of the function behind it.
-  explicit call_tree(bool keeps_stubs) : keeps_stubs_(keeps_stubs) {}
+  // Unless `keeps_runtime`, stubs and the calls that the runtime makes to itself are left out, and
+  // what they lead to is counted under their caller.
+  explicit call_tree(bool keeps_runtime) : keeps_runtime_(keeps_runtime) {}
 
   void on_enter(call_stack stack, sequence_number now, bool resumed) override;
   void on_leave(call_stack stack, sequence_number now, frame_end why) override;
@@ -44,13 +45,14 @@ class call_tree final : public call_observer {
  private:
   struct open_frame {
     node_id node = root;
-    bool is_skipped_stub = false;
-    frame_origin origin = frame_origin::call;  // Of the call, which a stub hands on.
+    frame_origin origin = frame_origin::call;  // One that is left out hands it to its tail call.
+    bool is_left_out = false;
+    bool speaks_for_program = false;  // It is the program's own code, or a stub that that called.
   };
 
   node_id child_of(node_id parent, const call_frame& frame, frame_origin origin);
 
-  bool keeps_stubs_;
+  bool keeps_runtime_;
   std::vector<node> nodes_{1};
   std::map<std::tuple<node_id, const void*, frame_origin, int>, node_id> children_;
   std::vector<open_frame> open_{1};

@@ -39,22 +39,22 @@ class calls_command final : public view_command {
       view.out.line(thread_text(thread) + ": " +
                         count_text(tree[call_tree::root].branches, "branch", "branches"),
                     style::heading);
-      print_tree(tree, view.out);
+      print_tree(view, thread.id, tree);
     }
     return 0;
   }
 
-  void print_tree(const call_tree& tree, output& out) const {
+  void print_tree(view_context& view, thread_id thread, const call_tree& tree) const {
+    output& out = view.out;
     for (std::vector<call_tree::node_id> pending = {call_tree::root};
          !pending.empty() && !out.failed();) {
       const call_tree::node& node = tree[pending.back()];
       pending.pop_back();
-      if (node.is_internal && !shows_runtime_) continue;
       if (node.depth < depth_.value_or(UINT64_MAX))
         pending.insert(pending.end(), node.children.rbegin(), node.children.rend());
       if (!node.entry) continue;
       out.write(std::string(2 * node.depth, ' '));
-      out.write(function_text(*node.entry), style::function);
+      out.write(entry_text(view.code, thread, node.first_call, *node.entry), style::function);
       out.write(manner_text(node) + (node.entry->ambiguous ? " [ambiguous]" : ""));
       out.line("  " + tally_text(node), style::faint);
     }

@@ -6,7 +6,8 @@
 
 #include <fmt/core.h>
 
-#include "views/escape.hpp"
+#include <bts/escape.hpp>
+
 #include "views/wording.hpp"
 
 namespace bts::tool {

@@ -5,9 +5,10 @@
 
 #include <fmt/core.h>
 
+#include <bts/escape.hpp>
+
 #include "messages.hpp"
 #include "views/crash_cause.hpp"
-#include "views/escape.hpp"
 #include "views/stack_printer.hpp"
 #include "views/step_printer.hpp"
 #include "views/wording.hpp"

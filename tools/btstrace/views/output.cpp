@@ -8,8 +8,9 @@
 #include <csignal>
 #include <cstdlib>
 
+#include <bts/escape.hpp>
+
 #include "messages.hpp"
-#include "views/escape.hpp"
 
 namespace bts::tool {
 namespace {

@@ -6,8 +6,8 @@
 #include <fmt/core.h>
 
 #include <bts/counts.hpp>
+#include <bts/escape.hpp>
 
-#include "views/escape.hpp"
 #include "views/view_command.hpp"
 #include "views/wording.hpp"
 

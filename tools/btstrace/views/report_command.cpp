@@ -5,8 +5,9 @@
 
 #include <fmt/core.h>
 
+#include <bts/escape.hpp>
+
 #include "views/crash_report.hpp"
-#include "views/escape.hpp"
 #include "views/view_command.hpp"
 #include "views/wording.hpp"
 

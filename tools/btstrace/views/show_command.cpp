@@ -6,8 +6,9 @@
 
 #include <fmt/core.h>
 
+#include <bts/escape.hpp>
+
 #include "messages.hpp"
-#include "views/escape.hpp"
 #include "views/jsonl_printer.hpp"
 #include "views/step_printer.hpp"
 #include "views/view_command.hpp"

@@ -3,7 +3,8 @@
 
 #include <fmt/core.h>
 
-#include "views/escape.hpp"
+#include <bts/escape.hpp>
+
 #include "views/wording.hpp"
 
 namespace bts::tool {
@@ -135,11 +136,7 @@ void step_printer::print_row(const resolved_branch& taken, std::size_t depth, ce
 
 std::string step_printer::target_text(const resolved_branch& taken) {
   const place& target = *taken.to;
-  if (!target.mapping) {
-    if (const auto gone = code_.find_unloaded(thread_, taken.sequence, target.address))
-      return "-> " + function_text(*gone->was) + " [unloaded]";
-    return "-> " + address_text(target.address) + " [no code]";
-  }
+  if (!target.mapping) return "-> " + entry_text(code_, thread_, taken.sequence, target);
   const bool stays =
       target.function == taken.from->function && style_of(taken.kind) == style::plain;
   if (!stays && target.function && target.function_offset == 0)

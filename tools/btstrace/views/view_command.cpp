@@ -7,8 +7,9 @@
 #include <algorithm>
 #include <cerrno>
 
+#include <bts/escape.hpp>
+
 #include "messages.hpp"
-#include "views/escape.hpp"
 
 namespace bts::tool {
 namespace {

@@ -7,7 +7,7 @@
 
 #include <fmt/core.h>
 
-#include "views/escape.hpp"
+#include <bts/escape.hpp>
 
 namespace bts::tool {
 namespace {
@@ -163,6 +163,13 @@ std::string place_text(resolver& code, const place& where) {
   const bool has_name = where.function && where.function->has_name();
   return (has_name ? function + " (" + location + ")" : location) +
          (where.ambiguous ? " [ambiguous]" : "");
+}
+
+std::string entry_text(resolver& code, thread_id thread, sequence_number sequence,
+                       const place& target) {
+  if (target.mapping) return function_text(target);
+  const auto gone = code.find_unloaded(thread, sequence, target.address);
+  return gone ? function_text(*gone->was) + " [unloaded]" : function_text(target) + " [no code]";
 }
 
 std::string event_text(resolver& code, thread_id thread, const event& happened) {

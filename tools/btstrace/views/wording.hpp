@@ -32,6 +32,9 @@ std::string line_text(const source_frame& frame);
 std::string location_text(resolver& code, const place& where);
 // "fire (host.c:5)", by the innermost inlined function.
 std::string place_text(resolver& code, const place& where);
+// function_text() of a branch's target, which may have held no code at `sequence`.
+std::string entry_text(resolver& code, thread_id thread, sequence_number sequence,
+                       const place& target);
 
 std::string event_text(resolver& code, thread_id thread, const event& happened);
 // Of a record that is no branch.

@@ -1,0 +1,121 @@
+# shellcheck shell=bash disable=SC2154  # run_cases.sh sets the variables.
+# SPDX-License-Identifier: MIT
+
+crash() {
+  record "$1" -- "$programs/crashes" "${@:2}"
+  view report
+}
+
+case_unloaded_plugin() {
+  record 139 -- "$build/examples/crash/host"
+  mv err printed_by_record
+  view report
+  expect_same "$(<out)" "$(sed -n '/^SIGSEGV/,$p' printed_by_record | grep -v '^btstrace: ')"
+  expect_same "SIGSEGV in thread N: jumped to unmapped ADDRESS
+that was on_event in plugin.so (plugin.c:N), unloaded by main (host.c:N)
+
+0 jump* fire host.c:N -> on_event [unloaded]
+1 jump on_timer host.c:N -> fire (tail call)
+2 call main host.c:N -> on_timer
+3 ret hash host.c:N -> main (host.c:N)
+4 loop hash host.c:N x 4096" \
+    "$(head -n 8 out | sed -E 's/(thread |\.c:)[0-9]+/\1N/g; s/0x[0-9a-f]+/ADDRESS/; s/ +/ /g; s/^ //')"
+  expect "by main \(host.c:$(grep -n 'dlclose(' "$here/../../examples/crash/host.c" | cut -d: -f1)\)"
+  expect '#1 +on_timer|#2 +on_timer'
+}
+
+case_unloaded_by_another_thread() {
+  crash 139 unloaded "$programs/first.so"
+  expect "first_work in first.so .*unloaded by unload \($(at crashes.c unload)\) in thread [0-9]+"
+}
+
+case_unloaded_before_the_history() {
+  record 139 --last 100 -- "$build/examples/crash/host"
+  view report
+  expect 'that was on_event in plugin.so .*unloaded before the history begins'
+  expect 'loop +hash .* x 9[0-9] or more'
+  expect 'does not hold the calls'
+}
+
+smashed() {
+  echo "parse_name \($(at crashes.c 'smashed return')\) returned to $1;" \
+    "its caller was dispatch \($(at crashes.c 'smashed call')\)"
+}
+
+case_smashed_return() {
+  crash 139 smash
+  expect '^SIGSEGV in thread [0-9]+: returned to unmapped 0x4141414141$'
+  expect "$(smashed 0x4141414141)"
+}
+
+case_non_canonical_return() {
+  crash 139 non-canonical
+  expect 'returned to non-canonical 0x4141414141414141$'
+  expect "$(smashed 0x4141414141414141)"
+}
+
+case_return_into_other_code() {
+  crash 139 hijack
+  expect "in hijacked \($(at crashes.c hijacked)\)"
+  expect "before that, $(smashed 'hijacked .*')"
+}
+
+case_stack_protector() {
+  crash 134 protector
+  expect "overflow .* found its stack frame overwritten; its caller was main \($(at crashes.c 'protected call')\)"
+}
+
+case_null_call() {
+  crash 139 null-call
+  expect "notify \($(at crashes.c callback)\) called through a NULL pointer"
+}
+
+case_null_store_in_inlined_code() {
+  crash 139 null-store
+  expect "access to 0x0, through a NULL pointer, in store \($(at crashes.c store)\)"
+  expect "#0 +store +$(at crashes.c store) +\(inlined\)"
+  expect "#1 +update +$(at crashes.c update)"
+  refute 'before that'
+}
+
+case_stack_overflow() {
+  ulimit -s 1024
+  crash 139 recursion
+  expect 'stack overflow in recurse'
+  expect '#[01] +recurse .* x 2[0-9][0-9]$'
+}
+
+case_assertion() {
+  crash 134 assert
+  expect '^SIGABRT in thread [0-9]+: the program aborted'
+  expect "an assertion failed in main \($(at crashes.c assert)\)"
+}
+
+case_crash_behind_a_handler() {
+  crash 134 handler
+  expect "on_crash \($(at crashes.c handler)\) called abort"
+  expect 'while handling SIGSEGV: called NULL'
+  expect 'on_crash .*\(SIGSEGV handler\)'
+}
+
+case_clean_exit() {
+  crash 0 none
+  expect '^process [0-9]+ .* exited with status 0$'
+}
+
+case_snapshot_of_a_hang() {
+  "$build/bin/btstrace" record --source "$source_name" -o final -- "$programs/crashes" hang 2>err &
+  local recorder=$! snapshot=''
+  for _ in {1..600}; do
+    snapshot=$(sed -n 's/.*snapshot.* \(final[^ ]*\).*/\1/p' err)
+    [[ -z $snapshot ]] || break
+    sleep 0.1
+  done
+  cp "$snapshot" trace || true
+  kill "$recorder"
+  wait "$recorder" || true
+  view report
+  expect 'still running at this snapshot'
+  expect "loop +spin +$(at crashes.c spin) +x [0-9]+"
+  expect_same 2 "$(grep -c 'was last seen in' out)"
+}

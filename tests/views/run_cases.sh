@@ -1,0 +1,82 @@
+#!/bin/bash
+# SPDX-License-Identifier: MIT
+# usage: run_cases.sh BUILD_DIR SOURCE GROUP[:CASE,...]...
+# Runs the functions named case_* in cases/GROUP.sh, each in a fresh folder.
+set -uo pipefail
+
+here=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
+build=$(cd "$1" && pwd)
+source_name=$2
+shift 2
+# shellcheck disable=SC2034  # Used by the cases.
+programs=$build/tests/views
+unset NO_COLOR DEBUGINFOD_URLS
+ulimit -c 0
+
+fail() {
+  printf '%s\n' "$@" >&2
+  exit 1
+}
+
+btstrace() {
+  timeout 600 "$build/bin/btstrace" "$@"
+}
+
+# record STATUS [OPTION...] -- CMD...: leaves ./trace, and the output in ./out and ./err.
+record() {
+  local wanted=$1 status=0
+  shift
+  btstrace record --source "$source_name" -o trace "$@" >out 2>err || status=$?
+  ((status == wanted)) || fail "record exited with $status, not $wanted" "$(<err)"
+}
+
+# view SUBCOMMAND [OPTION...]: runs it on ./trace, and leaves the output in ./out and ./err.
+view() {
+  btstrace "$@" trace >out 2>err || fail "$1 failed" "$(cat out err)"
+}
+
+# expect REGEX [FILE], refute REGEX [FILE]
+expect() {
+  grep -qE -- "$1" "${2:-out}" || fail "no line matches: $1" "$(head -n 80 "${2:-out}")"
+}
+
+refute() {
+  ! grep -m 5 -E -- "$1" "${2:-out}" >&2 || fail "a line matches: $1"
+}
+
+# expect_same WANTED ACTUAL
+expect_same() {
+  diff -u <(printf '%s\n' "$1") <(printf '%s\n' "$2") >&2 || fail "the texts differ"
+}
+
+# at FILE MARK: "FILE:LINE" of the comment "at: MARK" in a test program.
+at() {
+  echo "$1:$(grep -n "at: $2 \*/" "$here/programs/$1" | cut -d: -f1)"
+}
+
+run_case() {
+  local folder status
+  folder=$(mktemp -d)
+  (
+    set -e
+    cd "$folder"
+    "case_$1"
+  )
+  status=$?
+  rm -rf "$folder"
+  if ((status == 0)); then echo "ok $1"; else echo "FAILED $1" && failures=$((failures + 1)); fi
+}
+
+failures=0
+for group; do
+  # shellcheck source=/dev/null
+  source "$here/cases/${group%%:*}.sh"
+  if [[ $group == *:* ]]; then
+    IFS=, read -ra names <<<"${group#*:}"
+  else
+    mapfile -t names < <(sed -n 's/^case_\(.*\)() {$/\1/p' "$here/cases/$group.sh")
+  fi
+  ((${#names[@]})) || fail "no cases in $group"
+  for name in "${names[@]}"; do run_case "$name"; done
+done
+((failures == 0))
