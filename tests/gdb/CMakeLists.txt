@@ -21,9 +21,8 @@ endfunction()
 foreach(name counter family greeter outlived_main plugin_host signals spin threads)
   add_debugged_program(${name} ${name})
 endforeach()
-# Static, to start quickly under every source.
-add_debugged_program(calls calls -static)
-add_debugged_program(calls_32 calls -static -m32)
+add_debugged_program(calls calls -static -nostdlib)
+add_debugged_program(calls_32 calls -static -nostdlib -m32)
 add_debugged_program(threads_static threads -static)
 add_debugged_program(vectors vectors -static)
 

@@ -8,6 +8,7 @@ source_name=$1
 
 # Sets stub to its process id, and port.
 start_stub() {
+  rm -f "$scratch/stub"
   "$btstrace" serve --source "$source_name" "$@" &>"$scratch/stub" &
   stub=$!
   wait_for_line "$scratch/stub" 'Listening on'
@@ -91,6 +92,11 @@ test_attach() {
 
 test_attach_from_gdb() {
   start_spinner
+  start_stub --once --multi :0 ./counter
+  run_gdb "target extended-remote :$port" 'info registers rax' add-inferior 'inferior 2' \
+    "attach $spinner" 'print spinning' detach
+  expect_lines "$scratch/gdb" '= 1$' detached
+  expect_exit 0 "$stub"
   start_stub --once --multi :0
   run_gdb 'set non-stop on' "target extended-remote :$port" "attach $spinner" 'print spinning' \
     detach disconnect
@@ -124,7 +130,7 @@ test_interrupt() {
     kill -INT $!
     expect_exit 0 $!
     expect_lines "$scratch/gdb" 'received signal SIGINT' 'exited with code 011'
-    rm "$scratch"/{gdb,stub}
+    rm "$scratch/gdb"
   done
 }
 

@@ -28,6 +28,6 @@ reverse-step
 delete
 reverse-continue
 #> No more reverse-execution history
-#> in _start
+#> ^_start
 info record
 #> \(0 gaps\)

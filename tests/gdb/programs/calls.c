@@ -21,3 +21,8 @@ int main(void) {
   fire();
   return 0;
 }
+
+// Without the C library there is little to step through or to decode, which matters in a guest.
+void _start(void) {
+  main();
+}

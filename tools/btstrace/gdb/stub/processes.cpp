@@ -34,12 +34,14 @@ result<thread*> workspace::attach(pid_t pid) {
 stub::reply stub::serve(const request::run& asked) {
   const thread& first = *BTS_TRY(explained(shared_.launch(asked.arguments)));
   select(first);
+  knows_general_registers_ = false;
   return stop_reply(*first.last_report);
 }
 
 stub::reply stub::serve(const request::attach& asked) {
   const thread& first = *BTS_TRY(explained(shared_.attach(asked.pid)));
   select(first);
+  knows_general_registers_ = false;
   if (!control_.policy.non_stop) return stop_reply(*first.last_report);
   // GDB takes the threads to be running, and stops those that it wants stopped.
   const resume_action run_on{.threads = {.pid = first.owner->pid}};

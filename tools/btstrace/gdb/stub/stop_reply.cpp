@@ -66,6 +66,7 @@ std::string stub::stop_reply(const report& news) {
     return exit_reply(news.wait_status) +
            (multiprocess_ ? fmt::format(";process:{:x}", news.pid) : "");
 
+  if (news.kind == executed) knows_general_registers_ = false;
   const thread& which = *target_.find_thread(news.tid);
   const int shown = news.kind == signal || news.kind == stopped ? news.signal : SIGTRAP;
   return fmt::format("T{:02x}{}thread:{};{}", to_gdb_signal(shown), stop_cause(news, which),

@@ -142,9 +142,11 @@ class stub {
   bool extended_ = false;
   bool multiprocess_ = false;
   bool names_breakpoints_ = false;
-  bool knows_general_registers_ = false;  // GDB has seen how few of them 'g' gives.
-  bool awaits_stop_ = false;              // In all-stop mode.
+  bool awaits_stop_ = false;  // In all-stop mode.
   bool told_to_exit_ = false;
+  // Stop replies carry no registers until GDB has read 'g' of the newest program. Before that it
+  // may be wrong about the architecture, and takes 'g' to hold the program counter.
+  bool knows_general_registers_ = false;
 };
 
 }  // namespace bts::gdb
