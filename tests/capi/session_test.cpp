@@ -233,7 +233,7 @@ TEST_P(c_session, streams_more_than_its_ring_holds) {
   expect_whole_run_in(writer, scratch.path);
 }
 
-INSTANTIATE_TEST_SUITE_P(, c_session, testing::Values(BTS_SOURCE_STEP),
+INSTANTIATE_TEST_SUITE_P(, c_session, testing::Values(BTS_SOURCE_STEP, BTS_SOURCE_TRANSLATE),
                          [](const auto& source) { return bts_source_name(source.param); });
 
 int launch_failure(const bts_options* options, const char* const* arguments = plain_run) {

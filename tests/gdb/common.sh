@@ -13,7 +13,7 @@ export DEBUGINFOD_URLS='' LC_ALL=C.UTF-8
 unset COLUMNS LINES
 
 # Programs report the descriptors that they inherit, so they must get none from the test runner.
-for path in /proc/$$/fd/*; do
+for path in /proc/"$$"/fd/*; do
   inherited=${path##*/}
   if ((inherited > 2 && inherited < 64)); then exec {inherited}>&-; fi
 done

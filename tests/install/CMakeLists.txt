@@ -7,7 +7,7 @@ function(bts_add_install_test name labels)
     "BTS_BUILD_DIR=${PROJECT_BINARY_DIR};BTS_VERSION=${PROJECT_VERSION};BTS_ABI_VERSION=${BTS_ABI_VERSION}")
 endfunction()
 
-bts_add_install_test(examples "" ${CMAKE_RUNTIME_OUTPUT_DIRECTORY} step)
+bts_add_install_test(examples "" ${CMAKE_RUNTIME_OUTPUT_DIRECTORY} step translate)
 bts_add_install_test(completion unsanitized)
 bts_add_install_test(manual unsanitized)
 bts_add_install_test(prefix unsanitized)
