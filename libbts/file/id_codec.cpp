@@ -15,18 +15,12 @@ constexpr unsigned kind_bits = 3;
 constexpr std::size_t max_run = 31;
 constexpr unsigned id_bits = 16;
 
-#ifndef SHIFT
-#define SHIFT 16
-#endif
-#ifndef GB
-#define GB 16
-#endif
 // The last four ids.
 class context {
  public:
   explicit context(unsigned bits) : shift_(64 - bits) {}
   [[nodiscard]] std::size_t slot() const { return (recent_ * 0x9e3779b97f4a7c15) >> shift_; }
-  void push(edge_id id) { recent_ = (recent_ << SHIFT) + id; }
+  void push(edge_id id) { recent_ = recent_ << id_bits | id; }
 
  private:
   std::uint64_t recent_ = 0;
@@ -51,7 +45,8 @@ std::uint64_t promote(std::uint64_t list, unsigned rank, edge_id id) {
 std::uint32_t* find_misses(const edge_id* ids, std::uint32_t begin, std::uint32_t end,
                            context& state, edge_id* guesses, std::uint32_t* misses) {
   context recent = state;
-  for (std::uint32_t position = begin; position != end; ++position) {
+#pragma GCC unroll 4
+  for (std::size_t position = begin; position != end; ++position) {
     const edge_id id = ids[position];
     edge_id& guess = guesses[recent.slot()];
     *misses = position;
@@ -100,7 +95,7 @@ struct token_writer {
 }  // namespace
 
 void id_codec::reset(std::size_t id_count, std::size_t edge_count) {
-  guess_bits_ = std::clamp<unsigned>(std::bit_width(id_count), 8, GB);
+  guess_bits_ = std::clamp<unsigned>(std::bit_width(id_count), 8, 16);
   guesses_.assign(std::size_t{1} << guess_bits_, 0);
   surprises_.assign(edge_count, 0);
 }

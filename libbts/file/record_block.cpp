@@ -2,8 +2,8 @@
 #include "file/record_block.hpp"
 
 #include <algorithm>
-#include <array>
 #include <bit>
+#include <cstring>
 
 #include "file/format.hpp"
 
@@ -19,10 +19,13 @@ std::size_t home_slot(const record& edge, unsigned bits) {
 }
 
 // One branch for the processor to predict, where operator== has three.
-bool same(const record& a, const record& b) {
-  const auto x = std::bit_cast<std::array<std::uint64_t, 3>>(a);
-  const auto y = std::bit_cast<std::array<std::uint64_t, 3>>(b);
-  return ((x[0] ^ y[0]) | (x[1] ^ y[1]) | (x[2] ^ y[2])) == 0;
+[[gnu::always_inline]] inline bool same(const record& a, const record& b) {
+  static_assert(sizeof(record) == 24 && std::has_unique_object_representations_v<record>);
+  std::uint64_t a_tag = 0;
+  std::uint64_t b_tag = 0;
+  std::memcpy(&a_tag, &bytes_of(a)[16], sizeof a_tag);
+  std::memcpy(&b_tag, &bytes_of(b)[16], sizeof b_tag);
+  return ((a.from() ^ b.from()) | (a.to() ^ b.to()) | (a_tag ^ b_tag)) == 0;
 }
 
 }  // namespace
@@ -54,6 +57,7 @@ std::size_t block_builder::append_known(std::span<const record> records, edge_id
   const record* const edges = block_.edges.data();
   const unsigned bits = slot_bits_;
   std::size_t done = 0;
+#pragma GCC unroll 4
   for (const record& next : records) {
     const edge_id id = slots[home_slot(next, bits)];
     if (!same(edges[id], next)) [[unlikely]]

@@ -62,7 +62,7 @@ struct event_text {
 };
 
 std::vector<record> every_kind_of_record() {
-  std::vector<record> records = wander(3000, 40);
+  std::vector<record> records = wander(40'000, 300);
   for (auto kind = 0U; kind <= static_cast<unsigned>(branch_kind::ret); ++kind)
     records.emplace_back(branch{0x401000 + kind, ~0ULL - kind, static_cast<branch_kind>(kind)});
   for (auto reason = 0U; reason <= static_cast<unsigned>(gap_reason::schedule_lost); ++reason)

@@ -61,6 +61,11 @@ TEST_F(round_trip, keeps_every_record_event_and_fact) {
   expect_everything_in(path);
 }
 
+// The sample is never written again: every later version must read it.
+TEST(sample, of_version_1_opens_whole) {
+  expect_everything_in(BTS_SOURCE_DIR "/tests/file/sample-v1.bts");
+}
+
 // Each three numbers are one batch: its thread, where in the pool it starts, and how it loops.
 TEST_F(round_trip, keeps_any_records_in_any_batches) {
   expect_property([this](const std::vector<std::uint64_t>& pool,

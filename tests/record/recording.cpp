@@ -6,7 +6,7 @@
 
 namespace bts::test {
 
-INSTANTIATE_TEST_SUITE_P(under, recording_by_source, testing::Values("step"),
+INSTANTIATE_TEST_SUITE_P(under, recording_by_source, testing::Values("step", "translate"),
                          [](const auto& run) { return run.param; });
 
 words recording::record(const words& rest) const {
