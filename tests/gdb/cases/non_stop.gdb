@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: MIT
 # One thread stands at a breakpoint, and steps back, while the other runs and is recorded.
-#run: -iex 'set non-stop on' -- ./spin
+#run: --last 1000 -iex 'set non-stop on' -- ./spin
 tbreak spin
 continue
 #> hit Temporary breakpoint 1, spin

@@ -11,6 +11,16 @@
 #include "messages.hpp"
 
 namespace bts::gdb {
+namespace {
+
+// Given before the user's own, which can undo them.
+constexpr const char* early_settings[] = {
+    "set sysroot /",  // The files are here, and need not come through the stub.
+    "set record btrace bts buffer-size unlimited",
+    "handle SIGCONT nostop noprint",  // The shell's `fg` sends it to the program too.
+};
+
+}  // namespace
 
 front_end::~front_end() {
   if (directory_.empty()) return;
@@ -44,9 +54,8 @@ result<void> front_end::write_script() const {
 
 result<void> front_end::start(const std::vector<std::string>& options, const sigset_t& mask) {
   BTS_TRY(write_script());
-  std::vector<std::string> words{
-      "gdb", "-iex",       "set sysroot /", "-iex", "set record btrace bts buffer-size unlimited",
-      "-x",  script_path()};
+  std::vector<std::string> words{"gdb", "-x", script_path()};
+  for (const char* setting : early_settings) words.insert(words.end(), {"-iex", setting});
   words.insert(words.end(), options.begin(), options.end());
   std::vector<char*> arguments;
   arguments.reserve(words.size() + 1);

@@ -32,8 +32,8 @@ class run_control {
   explicit run_control(debuggee& target) : target_(target) {}
 
   run_policy policy;
-  // GDB and the program are in one terminal's foreground, so both get its Ctrl-C. The program's
-  // is dropped, and GDB's interrupt stands for it.
+  // GDB and the program are in one terminal's foreground, so both get its Ctrl-C and Ctrl-Z. They
+  // are GDB's: the program's are dropped, and GDB passes Ctrl-C on as an interrupt.
   bool shares_terminal = false;
   // Gets the statuses of children that are not being debugged.
   std::function<void(pid_t, int)> on_other_child;

@@ -21,6 +21,10 @@ bool is_in_step_range(const thread& which) {
          !which.owner->breakpoints->has_breakpoint(values->rip);
 }
 
+bool is_keystroke(const siginfo_t& info) {
+  return (info.si_signo == SIGINT || info.si_signo == SIGTSTP) && info.si_code == SI_KERNEL;
+}
+
 // A function that GDB calls returns to a breakpoint on the stack, which faults instead of trapping.
 bool is_fault_at_breakpoint(const thread& which, const siginfo_t& info) {
   if (info.si_signo != SIGSEGV || info.si_code != SEGV_ACCERR) return false;
@@ -99,10 +103,12 @@ void run_control::on_stop(const stop& stopped) {
 
 void run_control::on_signal(thread& which, int signal) {
   const auto info = which.tracer().get_signal_info(which.tid);
-  const bool is_ctrl_c = info && shares_terminal && signal == SIGINT && info->si_code == SI_KERNEL;
-  if (is_ctrl_c || (info && is_fault_at_breakpoint(which, *info))) {
+  if (info && shares_terminal && is_keystroke(*info)) {
     static_cast<void>(which.tracer().drop_signal(which.tid));
-    if (is_ctrl_c) return carry_on(which);
+    return carry_on(which);
+  }
+  if (info && is_fault_at_breakpoint(which, *info)) {
+    static_cast<void>(which.tracer().drop_signal(which.tid));
     return hold(which, {.kind = report::type::breakpoint,
                         .address = reinterpret_cast<std::uint64_t>(info->si_addr)});
   }
