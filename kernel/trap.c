@@ -55,19 +55,29 @@ static void bts_cancel_step(struct bts_trap *trap, struct pt_regs *regs)
 /*
  * Inside a restartable sequence the kernel may move the thread at any moment,
  * and a SIGNAL stop would abort it each time. So it leaves one gap, and no branches.
- * Returns the address of a declaration that could not be read, or 0.
  */
-static unsigned long bts_follow_rseq(struct bts_tracee *tracee, unsigned long ip)
+static void bts_follow_rseq(struct bts_tracee *tracee, unsigned long ip)
 {
 	struct bts_trap *trap = &tracee->trap;
-	unsigned long absent;
-	bool inside = bts_user_in_rseq(ip, &absent);
+	bool inside = bts_user_in_rseq(ip, &trap->rseq_absent);
 
 	if (inside && !trap->in_rseq)
 		bts_record_gap(tracee, PTRACE_BTS_GAP_RSEQ, ip);
 	trap->in_rseq = inside;
-	trap->rseq_checked_ip = absent ? 0 : ip;
-	return absent;
+	trap->rseq_checked_ip = ip;
+}
+
+/* The thread is resuming at @ip. */
+static void bts_recheck_rseq(struct bts_tracee *tracee, unsigned long ip)
+{
+	struct bts_trap *trap = &tracee->trap;
+	bool moved = ip != trap->rseq_checked_ip;
+
+	/* It may have been aborted out of a sequence whose declaration we had yet to read. */
+	if (moved && trap->rseq_absent)
+		bts_record_gap(tracee, PTRACE_BTS_GAP_RSEQ, trap->rseq_checked_ip);
+	if (moved || trap->rseq_absent)
+		bts_follow_rseq(tracee, ip);
 }
 
 /* Finds the instruction after which the trap will come. */
@@ -111,8 +121,7 @@ static void bts_trap_resume(struct bts_tracee *tracee, struct pt_regs *regs)
 	if (bts_uprobe_is_stepping())
 		return;
 	bts_note_vsyscall(tracee, regs->ip);
-	if (regs->ip != trap->rseq_checked_ip)
-		bts_follow_rseq(tracee, regs->ip);
+	bts_recheck_rseq(tracee, regs->ip);
 
 	step->code = bts_user_code_segment(regs);
 	step->start = regs->ip;
@@ -122,8 +131,10 @@ static void bts_trap_resume(struct bts_tracee *tracee, struct pt_regs *regs)
 	step->by_blocks = test_thread_flag(TIF_BLOCKSTEP);
 	bts_decode_step(step);
 	/* A system call comes back here by itself, and would copy the flag into r11. */
-	if (step->insn.kind == BTS_INSN_SYSCALL)
+	if (step->insn.kind == BTS_INSN_SYSCALL) {
+		trap->rseq_absent = 0; /* no sequence may make one */
 		return;
+	}
 	trap->stepping = true;
 	bts_take_tf(trap, regs);
 }
@@ -170,7 +181,6 @@ static void bts_complete_step(struct bts_tracee *tracee, struct pt_regs *regs)
 {
 	struct bts_trap *trap = &tracee->trap;
 	struct bts_step *step = &trap->step;
-	unsigned long absent;
 
 	/* It ran without a fault, so another thread brought the page in. */
 	if (step->insn.kind == BTS_INSN_TRUNCATED)
@@ -182,10 +192,10 @@ static void bts_complete_step(struct bts_tracee *tracee, struct pt_regs *regs)
 		bts_hide_tf(trap, regs);
 	}
 
-	absent = bts_follow_rseq(tracee, regs->ip);
-	if (absent && absent != trap->rseq_requested)
-		bts_user_fault_in(absent);
-	trap->rseq_requested = absent;
+	bts_follow_rseq(tracee, regs->ip);
+	if (trap->rseq_absent && trap->rseq_absent != trap->rseq_requested)
+		bts_user_fault_in(trap->rseq_absent);
+	trap->rseq_requested = trap->rseq_absent;
 }
 
 static int bts_debug_trap(struct bts_tracee *tracee, struct pt_regs *regs, unsigned long *dr6)

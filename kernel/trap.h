@@ -23,8 +23,9 @@ struct bts_trap {
 	bool owns_tf;  /* the trap flag is ours, not the tracer's or the program's */
 
 	bool in_rseq;
-	unsigned long rseq_checked_ip; /* @in_rseq is known to be right there */
-	unsigned long rseq_requested;  /* the declaration last asked to be faulted in */
+	unsigned long rseq_checked_ip; /* where the thread was when @in_rseq was set */
+	unsigned long rseq_absent;     /* what could not be read then, or 0 */
+	unsigned long rseq_requested;  /* what was last asked to be faulted in */
 
 	unsigned long uprobe_ip; /* a breakpoint just hit, in a process with uprobes; or 0 */
 };

@@ -108,8 +108,13 @@ bool bts_user_in_rseq(unsigned long ip, unsigned long *absent)
 	u64 address;
 
 	*absent = 0;
-	if (!current->rseq ||
-	    copy_from_user_nofault(&address, &current->rseq->rseq_cs, sizeof(address)) || !address)
+	if (!current->rseq)
+		return false;
+	if (copy_from_user_nofault(&address, &current->rseq->rseq_cs, sizeof(address))) {
+		*absent = (unsigned long)current->rseq;
+		return false;
+	}
+	if (!address)
 		return false;
 	if (copy_from_user_nofault(&section, u64_to_user_ptr(address), sizeof(section))) {
 		*absent = address;

@@ -23,7 +23,7 @@ bool bts_user_clear_pushed_tf(struct pt_regs *regs);
 
 /*
  * Whether @ip lies in the restartable sequence that the thread has declared. If
- * the declaration's page is absent the answer is false, and @absent is its address.
+ * a page that would tell is absent, the answer is false and @absent points into it.
  */
 bool bts_user_in_rseq(unsigned long ip, unsigned long *absent);
 

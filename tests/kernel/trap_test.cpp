@@ -174,6 +174,21 @@ TEST(trap, a_restartable_sequence_completes_and_leaves_a_gap) {
   }
 }
 
+TEST(trap, an_abort_leaves_a_gap_even_before_the_declaration_could_be_read) {
+  tracee child([] {
+    make_absent(rseq_declaration, page, PROT_READ);
+    run_restartable();
+  });
+  child.start(trace, 1000);
+  ASSERT_EQ(child.run(0, PTRACE_SINGLESTEP), SIGTRAP);  // A stop inside aborts it.
+  ASSERT_EQ(child.run(), SIGTRAP);
+  entries records = child.drain();
+  records.resize(2);
+  EXPECT_EQ(records,
+            (entries{{PTRACE_BTS_GAP, PTRACE_BTS_GAP_RSEQ, address_of(rseq_start)},
+                     {PTRACE_BTS_BRANCH, address_of(rseq_abort), address_of(rseq_retry)}}));
+}
+
 TEST(trap, the_signal_stop_waits_for_the_end_of_a_restartable_sequence) {
   tracee child(run_restartable);
   child.start(trace | stop_when_full, 1);
