@@ -13,18 +13,21 @@ build_packages=(
 # To configure and compile the tests and the benchmarks.
 test_build_packages=(
   "${build_packages[@]}"
-  gcc-multilib libbenchmark-dev libgmock-dev libgtest-dev librapidcheck-dev
+  gcc-multilib libbenchmark-dev libgmock-dev libgtest-dev librapidcheck-dev liburing-dev
 )
 
 package_packages=("${build_packages[@]}" dpkg-dev file)
 
+workload_packages=(gzip lua5.4 python3 sqlite3 xz-utils)
+
 test_packages=(
+  "${workload_packages[@]}" golang-go nodejs
   "${test_build_packages[@]}" "${package_packages[@]}"
   bsdutils dwz libdebuginfod1
   bash-completion dejagnu expect gdb gdb-source git groff-base jq linux-perf make procps xz-utils
   autofdo bolt-19 libcap2-bin llvm-19 valgrind
 )
 
-lint_packages=("${test_build_packages[@]}" clang-format-19 clang-tidy-19 git jq shellcheck)
+lint_packages=("${test_build_packages[@]}" clang-format-19 clang-tidy-19 flake8 git jq mypy shellcheck)
 
 fuzz_packages=("${test_build_packages[@]}" clang-19 libclang-rt-19-dev llvm-19)

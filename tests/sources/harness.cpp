@@ -3,7 +3,9 @@
 
 #include <fcntl.h>
 #include <gelf.h>
+#include <sys/personality.h>
 
+#include <algorithm>
 #include <sstream>
 
 #include "records/errors.hpp"
@@ -66,6 +68,30 @@ int run_to_end(session& traced) {
 
 std::vector<record> oldest_first(const history& records) {
   return {std::make_reverse_iterator(records.end()), std::make_reverse_iterator(records.begin())};
+}
+
+void run_to_breakpoint(session& traced, std::uint64_t address) {
+  must(traced.add_breakpoint(traced.pid(), address));
+  must(traced.resume(traced.pid()));
+  const stop reached = must(traced.wait());
+  if (reached.reason != stop_reason::breakpoint || reached.address != address) {
+    throw std::runtime_error("the program did not reach " + hex(address));
+  }
+  must(traced.remove_breakpoint(traced.pid(), address));
+}
+
+void fix_addresses() {
+  personality(ADDR_NO_RANDOMIZE);
+}
+
+std::string first_difference(const std::vector<record>& actual,
+                             const std::vector<record>& expected) {
+  const auto [seen, wanted] =
+      std::mismatch(actual.begin(), actual.end(), expected.begin(), expected.end());
+  if (seen == actual.end() && wanted == expected.end()) return {};
+  return "record " + std::to_string(seen - actual.begin()) + " is " +
+         (seen == actual.end() ? "missing" : ::testing::PrintToString(*seen)) + ", not " +
+         (wanted == expected.end() ? "missing" : ::testing::PrintToString(*wanted));
 }
 
 void collector::on_records(thread_id thread, sequence_number first, std::span<const record> made) {

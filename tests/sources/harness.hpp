@@ -31,7 +31,16 @@ std::map<std::string, std::uint64_t> symbols_of(const std::string& path);
 // Passes on every signal. Returns the wait status of the session's first process.
 int run_to_end(session& traced);
 
+// For a process with one thread. Leaves it stopped there, with no breakpoint.
+void run_to_breakpoint(session& traced, std::uint64_t address);
+
+// For command::prepare_child: makes two runs of a program use the same addresses.
+void fix_addresses();
+
 std::vector<record> oldest_first(const history& records);
+// Empty if there is none.
+std::string first_difference(const std::vector<record>& actual,
+                             const std::vector<record>& expected);
 
 // Keeps all that it is given.
 struct collector final : trace_sink {

@@ -1,0 +1,105 @@
+// SPDX-License-Identifier: MIT
+// Attaching to a busy, threaded process and leaving it again harms nothing.
+#include <fcntl.h>
+#include <sys/wait.h>
+
+#include <bts/verify.hpp>
+
+#include "process/proc_files.hpp"
+#include "sources/harness.hpp"
+
+namespace bts::testing {
+namespace {
+
+class attaching : public ::testing::TestWithParam<source_kind> {
+ protected:
+  void SetUp() override {
+    int input[2];
+    int output[2];
+    ASSERT_EQ(pipe2(input, O_CLOEXEC) | pipe2(output, O_CLOEXEC), 0);
+    const std::string program = subject_program("workers");
+    pid_ = fork();
+    if (pid_ == 0) {
+      dup2(input[0], STDIN_FILENO);
+      dup2(output[1], STDOUT_FILENO);
+      execl(program.c_str(), "workers", nullptr);
+      _exit(127);
+    }
+    input_ = input[1];
+    close(input[0]);
+    close(output[1]);
+    char ready = 0;
+    ASSERT_EQ(read(output[0], &ready, 1), 1);
+    close(output[0]);
+  }
+
+  void TearDown() override {
+    close(input_);
+    int status = -1;
+    EXPECT_EQ(waitpid(pid_, &status, 0), pid_);
+    EXPECT_EQ(status, expected_status_);
+  }
+
+  static std::uint64_t written(const session& traced) {
+    std::uint64_t sum = 0;
+    for (const thread_info& thread : traced.threads())
+      sum += traced.records(thread.id).range().total;
+    return sum;
+  }
+
+  static void run_until(session& traced, std::uint64_t records) {
+    must(traced.resume_all());
+    while (written(traced) < records) {
+      const auto stopped = must(traced.wait_once());
+      if (stopped && stopped->reason == stop_reason::signal)
+        must(traced.resume(stopped->tid, stopped->signal));
+    }
+  }
+
+  static void expect_whole(const session& traced) {
+    resolver code(traced);
+    for (const thread_info& thread : traced.threads()) {
+      const verification checked = verify(code, thread.id);
+      EXPECT_EQ(checked.break_count + checked.gaps + checked.without_code, 0U);
+    }
+  }
+
+  pid_t pid_ = 0;
+  int input_ = -1;
+  int expected_status_ = 0;
+};
+
+TEST_P(attaching, many_rounds_leave_nothing_behind) {
+  // An emulator is too slow for a hundred.
+  const unsigned rounds = GetParam() == source_kind::translate ? 100 : 10;
+  const auto descriptors = numbered_entries(proc_path(pid_, "fd")).size();
+  for (unsigned round = 0; round < rounds; ++round) {
+    session traced = must(session::attach(pid_, {.source = GetParam()}));
+    EXPECT_GE(traced.threads().size(), 4U);
+    run_until(traced, GetParam() == source_kind::translate ? round * 200 : round * 20);
+    must(traced.detach());
+    expect_whole(traced);
+  }
+  EXPECT_EQ(must(read_whole_file(proc_path(pid_, "maps"))).find("memfd:"), std::string::npos);
+  EXPECT_LE(numbered_entries(proc_path(pid_, "fd")).size(), descriptors + 1);  // Its epoll.
+}
+
+TEST_P(attaching, a_stopped_process_stays_stopped) {
+  int status = 0;
+  kill(pid_, SIGSTOP);
+  ASSERT_EQ(waitpid(pid_, &status, WUNTRACED), pid_);
+  session traced = must(session::attach(pid_, {.source = GetParam()}));
+  must(traced.resume_all());
+  must(traced.detach());
+  EXPECT_EQ(written(traced), 0U);
+  while (!proc_status(pid_).text("State").starts_with("T")) usleep(1000);
+  // A stop ends its wait with EINTR, traced or not, so it can't pass its own checks any more.
+  kill(pid_, SIGKILL);
+  expected_status_ = SIGKILL;
+}
+
+INSTANTIATE_TEST_SUITE_P(sources, attaching, ::testing::ValuesIn(sources_under_test()),
+                         source_label);
+
+}  // namespace
+}  // namespace bts::testing

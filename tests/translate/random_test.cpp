@@ -1,0 +1,162 @@
+// SPDX-License-Identifier: MIT
+// Random programs give the same records under `translate` as under `step`, and wherever in the
+// code cache a thread is stopped, it shows registers that it also has when stepped.
+#include <sys/ptrace.h>
+#include <sys/wait.h>
+
+#include <fstream>
+#include <random>
+#include <set>
+
+#include "records/errors.hpp"
+#include "sources/harness.hpp"
+#include "translate/random_program.hpp"
+
+namespace bts::testing {
+namespace {
+
+using machine_state = std::array<std::uint64_t, 19>;
+
+machine_state state_of(const registers& r) {
+  constexpr std::uint64_t resume_flag = 0x10000;
+  return {r.rip,
+          r.rax,
+          r.rbx,
+          r.rcx,
+          r.rdx,
+          r.rsi,
+          r.rdi,
+          r.rbp,
+          r.rsp,
+          r.r8,
+          r.r9,
+          r.r10,
+          r.r11,
+          r.r12,
+          r.r13,
+          r.r14,
+          r.r15,
+          r.gs_base,
+          r.eflags & ~resume_flag};
+}
+
+class random_programs : public ::testing::TestWithParam<unsigned> {
+ protected:
+  void SetUp() override {
+    std::ofstream(path_ + ".s") << random_program(GetParam());
+    const char* placement = GetParam() % 3 == 0 ? " -static -no-pie " : " -static-pie ";
+    const std::string build =
+        std::string(BTS_C_COMPILER) + placement + "-nostdlib -o " + path_ + " " + path_ + ".s";
+    ASSERT_EQ(std::system(build.c_str()), 0);
+    symbols_ = symbols_of(path_);
+  }
+
+  void TearDown() override {
+    if (HasFailure()) return;
+    unlink(path_.c_str());
+    unlink((path_ + ".s").c_str());
+  }
+
+  // Stopped at the label `ready`.
+  session start(source_kind source) {
+    session traced =
+        must(session::launch({{path_}, std::nullopt, fix_addresses}, {.source = source}));
+    base_ = must(traced.get_registers(traced.pid())).rip - symbols_.at("_start");
+    run_to_breakpoint(traced, base_ + symbols_.at("ready"));
+    return traced;
+  }
+
+  [[nodiscard]] bool in_handler(std::uint64_t pc) const {
+    return pc - base_ >= symbols_.at("handlers") && pc - base_ < symbols_.at("handlers_end");
+  }
+
+  [[nodiscard]] std::vector<record> outside_handlers(const session& traced) const {
+    std::vector<record> records = oldest_first(traced.records(thread_id{0}));
+    std::erase_if(records,
+                  [&](const record& made) { return made.is_branch() && in_handler(made.from()); });
+    return records;
+  }
+
+  std::vector<record> step_through() {
+    session traced = start(source_kind::step);
+    for (stop last; last.reason != stop_reason::exited; last = must(traced.wait())) {
+      states_.insert(state_of(must(traced.get_registers(traced.pid()))));
+      must(traced.step(traced.pid(), last.signal));
+    }
+    return outside_handlers(traced);
+  }
+
+  // Behind the library's back, steps a few instructions into the cache. Returns the wait status.
+  int creep(pid_t tid) {
+    int status = 0;
+    waitpid(tid, &status, __WALL);
+    for (unsigned steps = random_() % 24;
+         steps > 0 && WIFSTOPPED(status) && WSTOPSIG(status) == SIGTRAP; --steps) {
+      registers regs;
+      ptrace(PTRACE_GETREGS, tid, 0, &regs);
+      const bool at_system_call = (ptrace(PTRACE_PEEKTEXT, tid, regs.rip, 0) & 0xffff) == 0x050f;
+      if (regs.gs_base == 0 || at_system_call) break;
+      ptrace(PTRACE_SINGLESTEP, tid, 0, 0);
+      waitpid(tid, &status, __WALL);
+    }
+    return status;
+  }
+
+  stop run_a_little(session& traced, int signal) {
+    const pid_t tid = traced.pid();
+    // A system call or a fault would otherwise be interrupted for ever.
+    const std::uint64_t pc = must(traced.get_registers(tid)).rip;
+    if (std::exchange(last_pc_, pc) == pc) {
+      must(traced.step(tid, signal));
+      return must(traced.wait());
+    }
+    ptrace(PTRACE_INTERRUPT, tid, 0, 0);
+    must(traced.resume(tid, signal));
+    const int status = creep(tid);
+    must(traced.interrupt(tid));
+    const auto stopped = must(traced.handle(tid, status));
+    return stopped ? *stopped : must(traced.wait());
+  }
+
+  const std::string path_ = ::testing::TempDir() + "bts-random-" + std::to_string(getpid());
+  std::map<std::string, std::uint64_t> symbols_;
+  std::uint64_t base_ = 0;
+  std::uint64_t last_pc_ = 0;
+  std::set<machine_state> states_;
+  std::mt19937 random_{GetParam()};
+};
+
+TEST_P(random_programs, run_as_when_stepped) {
+  const std::vector<record> expected = step_through();
+  ASSERT_GT(expected.size(), 16U);
+
+  session undisturbed = start(source_kind::translate);
+  EXPECT_EQ(run_to_end(undisturbed), 0);
+  EXPECT_EQ(first_difference(outside_handlers(undisturbed), expected), "");
+
+  session disturbed = start(source_kind::translate);
+  std::size_t checked = 0;
+  for (stop last; last.reason != stop_reason::exited;) {
+    const registers regs = must(disturbed.get_registers(disturbed.pid()));
+    int signal = last.signal;
+    if (!in_handler(regs.rip)) {
+      ASSERT_TRUE(states_.contains(state_of(regs)))
+          << "at " << hex(regs.rip - base_) << " in " << path_;
+      ++checked;
+      if (signal == 0 && random_() % 16 == 0) signal = SIGUSR1;
+    }
+    last = run_a_little(disturbed, signal);
+  }
+  EXPECT_GT(checked, states_.size() / 24);
+  EXPECT_EQ(first_difference(outside_handlers(disturbed), expected), "");
+}
+
+unsigned seed_count() {
+  const char* asked = std::getenv("BTS_TEST_SEEDS");
+  return asked != nullptr ? std::stoul(asked) : 30;
+}
+
+INSTANTIATE_TEST_SUITE_P(seeded, random_programs, ::testing::Range(0U, seed_count()));
+
+}  // namespace
+}  // namespace bts::testing

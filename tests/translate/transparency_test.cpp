@@ -1,0 +1,162 @@
+// SPDX-License-Identifier: MIT
+// The programs in tests/subjects must notice nothing, and their traces must be whole.
+#include <gmock/gmock.h>
+
+#include <bts/verify.hpp>
+
+#include "sources/harness.hpp"
+
+namespace bts::testing {
+namespace {
+
+using arguments = std::vector<std::string>;
+
+struct summary {
+  int status = -1;
+  std::uint64_t branches = 0;
+  std::uint64_t gaps = 0;
+  std::uint64_t breaks = 0;
+  std::uint64_t single_steps = 0;
+  std::vector<record> first_thread;
+  std::vector<notice> notices;
+};
+
+summary run_subject(arguments words, session_options options = {.source = source_kind::translate}) {
+  summary seen;
+  words.front() = subject_program(words.front());
+  options.ring_records = 1 << 20;
+  options.on_notice = [&](const notice& told) { seen.notices.push_back(told); };
+  session traced = must(session::launch({words, arguments{}, fix_addresses}, options));
+  seen.status = run_to_end(traced);
+  resolver code(traced);
+  for (const thread_info& thread : traced.threads()) {
+    const verification checked = verify(code, thread.id);
+    seen.branches += checked.branches;
+    seen.gaps += checked.gaps;
+    seen.breaks += checked.break_count + checked.without_code;
+    seen.single_steps += must(traced.counters(thread.id)).single_steps;
+  }
+  seen.first_thread = oldest_first(traced.records(thread_id{0}));
+  return seen;
+}
+
+void expect_whole(const summary& seen, std::uint64_t most_steps = 20) {
+  EXPECT_EQ(seen.status, 0);
+  EXPECT_GT(seen.branches, 500U);
+  EXPECT_EQ(seen.gaps, 0U);
+  EXPECT_EQ(seen.breaks, 0U);
+  EXPECT_LE(seen.single_steps, most_steps);
+  EXPECT_TRUE(seen.notices.empty()) << seen.notices.front().text;
+}
+
+std::string subject_label(const ::testing::TestParamInfo<std::string>& info) {
+  return info.param;
+}
+
+// These take the same branches in every run.
+class repeatable : public ::testing::TestWithParam<std::string> {};
+
+TEST_P(repeatable, runs_in_the_cache_with_the_records_of_step) {
+  const summary translated = run_subject({GetParam()});
+  expect_whole(translated);
+  const summary stepped = run_subject({GetParam()}, {.source = source_kind::step});
+  expect_whole(stepped, UINT64_MAX);
+  EXPECT_EQ(first_difference(translated.first_thread, stepped.first_thread), "");
+}
+
+INSTANTIATE_TEST_SUITE_P(subjects, repeatable,
+                         ::testing::Values("nested_signals", "edited_context", "own_stepping",
+                                           "forks", "vforks", "spawns", "long_jumps", "contexts",
+                                           "lazy_binding", "changing_code", "own_gs"),
+                         subject_label);
+
+class unrepeatable : public ::testing::TestWithParam<std::string> {};
+
+TEST_P(unrepeatable, runs_in_the_cache) {
+  expect_whole(run_subject({GetParam()}));
+}
+
+TEST_P(unrepeatable, runs_while_the_cache_is_flushed_over_and_over) {
+  expect_whole(
+      run_subject({GetParam()}, {.source = source_kind::translate, .code_cache_bytes = 65536}));
+}
+
+INSTANTIATE_TEST_SUITE_P(subjects, unrepeatable,
+                         ::testing::Values("interrupted_calls", "job_control", "threads",
+                                           "exec_in_thread", "exceptions", "libraries", "vdso",
+                                           "uring", "sandbox"),
+                         subject_label);
+
+TEST(stepping, disturbs_neither_threads_nor_interrupted_calls) {
+  for (const char* name : {"interrupted_calls", "job_control", "threads", "exec_in_thread"}) {
+    SCOPED_TRACE(name);
+    expect_whole(run_subject({name}, {.source = source_kind::step}), UINT64_MAX);
+  }
+}
+
+TEST(translation, keeps_avx2_encodings) {
+  if (!__builtin_cpu_supports("avx2")) GTEST_SKIP() << "this processor has no AVX2";
+  expect_whole(run_subject({"vectors", "avx2"}));
+}
+
+TEST(translation, keeps_avx512_encodings) {
+  if (!__builtin_cpu_supports("avx512f")) GTEST_SKIP() << "this processor has no AVX-512";
+  expect_whole(run_subject({"vectors", "avx512"}));
+}
+
+TEST(translation, steps_through_restartable_sequences_and_keeps_them_atomic) {
+  const summary seen = run_subject({"restartable"});
+  expect_whole(seen, seen.branches);
+  constexpr std::uint64_t commits = 60;
+  constexpr std::uint64_t instructions_each = 11;
+  EXPECT_GE(seen.single_steps, commits * instructions_each);
+  expect_whole(run_subject({"restartable"}, {.source = source_kind::step}), UINT64_MAX);
+}
+
+TEST(translation, keeps_a_ring_that_spans_cache_flushes) {
+  const summary roomy = run_subject({"lazy_binding"});
+  const summary cramped =
+      run_subject({"lazy_binding"}, {.source = source_kind::translate, .code_cache_bytes = 65536});
+  expect_whole(cramped);
+  EXPECT_EQ(first_difference(cramped.first_thread, roomy.first_thread), "");
+}
+
+TEST(translation, turns_a_scribbled_ring_into_a_gap) {
+  for (const char* byte : {"0", "0x41", "0xff"}) {
+    SCOPED_TRACE(byte);
+    const summary seen = run_subject({"hostile", "scribble", byte});
+    EXPECT_EQ(seen.status, 0);
+    EXPECT_GT(seen.gaps, 0U);
+    EXPECT_EQ(seen.breaks, 0U);
+    EXPECT_GT(seen.branches, 100000U);
+    EXPECT_LE(seen.single_steps, 20U);
+  }
+}
+
+TEST(translation, moves_out_when_the_program_maps_over_it) {
+  expect_whole(run_subject({"hostile", "cover", "0xcc"}));
+}
+
+TEST(translation, needs_no_descriptor_and_no_more_memory) {
+  expect_whole(run_subject({"hostile", "starve", "0"}));
+}
+
+TEST(translation, hands_a_sandboxed_child_to_step_under_auto) {
+  const summary seen = run_subject({"sandbox", "fork"}, {});
+  EXPECT_EQ(seen.status, 0);
+  EXPECT_EQ(seen.gaps + seen.breaks, 0U);
+  EXPECT_EQ(seen.notices.back().severity, notice::level::warning);
+  EXPECT_THAT(seen.notices.back().text, ::testing::ContainsRegex("step source.*seccomp"));
+}
+
+TEST(translation, gives_up_on_a_sandboxed_child_when_it_was_named) {
+  const summary seen = run_subject({"sandbox", "fork"});
+  EXPECT_EQ(seen.status, 0);
+  EXPECT_EQ(seen.gaps, 1U);
+  ASSERT_EQ(seen.notices.size(), 1U);
+  EXPECT_EQ(seen.notices.back().severity, notice::level::failure);
+  EXPECT_THAT(seen.notices.back().text, ::testing::HasSubstr("seccomp"));
+}
+
+}  // namespace
+}  // namespace bts::testing
