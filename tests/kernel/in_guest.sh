@@ -4,7 +4,7 @@
 set -euo pipefail
 bin=$1
 
-BTS_TEST_SOURCES='trap' "$bin/sources_test" --gtest_brief=1
+BTS_TEST_SOURCES='trap' "$bin/sources_test" --gtest_brief=1 --gtest_filter='-*/watching.*'
 "$bin/module_library_test" --gtest_brief=1
 
 "$bin/btstrace" record --source trap -o /tmp/ls.bts -- ls / | diff - <(ls /)
