@@ -46,6 +46,7 @@ case_smashed_return() {
   crash 139 smash
   expect '^SIGSEGV in thread [0-9]+: returned to unmapped 0x4141414141$'
   expect "$(smashed 0x4141414141)"
+  expect '#1 +parse_name'
 }
 
 case_non_canonical_return() {
@@ -58,6 +59,8 @@ case_return_into_other_code() {
   crash 139 hijack
   expect "in hijacked \($(at crashes.c hijacked)\)"
   expect "before that, $(smashed 'hijacked .*')"
+  expect '#0 +hijacked .*reached by a return'
+  expect '#2 +dispatch'
 }
 
 case_stack_protector() {
@@ -89,6 +92,22 @@ case_assertion() {
   crash 134 assert
   expect '^SIGABRT in thread [0-9]+: the program aborted'
   expect "an assertion failed in main \($(at crashes.c assert)\)"
+}
+
+case_uncaught_exception() {
+  record 134 -- "$programs/control_flow" uncaught
+  view report
+  expect 'thrower \(control_flow.cpp:[0-9]+\) threw an exception that nothing caught'
+}
+
+case_division_by_zero() {
+  crash 136 division
+  expect "^SIGFPE .*: division by zero or overflow in main \($(at crashes.c division)\)"
+}
+
+case_fault_inside_the_c_library() {
+  crash 139 null-string
+  expect "main \($(at crashes.c 'null string')\) called strlen"
 }
 
 case_crash_behind_a_handler() {

@@ -122,7 +122,8 @@ struct square {
 };
 }  // namespace shapes
 
-int main() {
+int main(int argc, char**) {
+  if (argc > 1) thrower();
   tail_calls();
   long_jumps(0);
   exceptions(0);

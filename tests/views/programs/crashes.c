@@ -100,6 +100,8 @@ int main(int argc, char** argv) {
   if (!strcmp(way, "assert")) assert(argc == 99); /* at: assert */
   if (!strcmp(way, "handler") && signal(SIGSEGV, on_crash) != SIG_ERR) notify();
   if (!strcmp(way, "unloaded")) call_unloaded_by_thread(argv[2]);
+  if (!strcmp(way, "division")) counter = argc / counter;                 /* at: division */
+  if (!strcmp(way, "null-string")) counter = (int)strlen((char*)nowhere); /* at: null string */
   if (!strcmp(way, "hang")) hang();
   return 0;
 }

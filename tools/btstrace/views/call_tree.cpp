@@ -48,7 +48,8 @@ void call_tree::on_enter(call_stack stack, sequence_number, bool resumed) {
 
   const node_id id = child_of(outer.node, frame, origin);
   open_.push_back({id, origin, false, is_own});
-  ++(resumed ? nodes_[id].resumed : nodes_[id].calls);
+  nodes_[id].was_resumed |= resumed;
+  nodes_[id].calls += !resumed;
 }
 
 void call_tree::on_leave(call_stack, sequence_number, frame_end why) {

@@ -26,8 +26,8 @@ class call_tree final : public call_observer {
     std::vector<node_id> children;  // In the order of their first call.
     std::uint64_t calls = 0;
     std::uint64_t unwound = 0;
-    std::uint64_t resumed = 0;
     std::uint64_t branches = 0;  // After finish(), with those of its children.
+    bool was_resumed = false;
     bool has_folded_recursion = false;
   };
 

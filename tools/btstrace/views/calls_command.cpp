@@ -19,7 +19,7 @@ std::string tally_text(const call_tree::node& node) {
       node.origin == frame_origin::inferred ? "call not seen" : count_text(node.calls, "call");
   text += ", " + count_text(node.branches, "branch", "branches");
   if (node.unwound > 0) text += fmt::format(", {} unwound", node.unwound);
-  if (node.resumed > 0) text += ", resumed " + count_text(node.resumed, "time");
+  if (node.was_resumed) text += ", resumed after a stack switch";
   if (node.has_folded_recursion) text += ", with deeper recursion";
   return text;
 }

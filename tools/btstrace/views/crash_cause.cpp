@@ -44,6 +44,15 @@ std::string callee_text(const call_frame& frame) {
   return name.substr(0, name.rfind("@plt"));
 }
 
+// The outermost call of a function by its name, which serves in static programs too.
+const call_frame* find_call(call_stack stack, std::string_view callee) {
+  const auto found = std::ranges::find_if(stack, [&](const call_frame& frame) {
+    return frame.call_site &&
+           (callee_text(frame) == callee || callee_text(frame) == std::string(callee) + "_local");
+  });
+  return found == stack.end() ? nullptr : &*found;
+}
+
 // The frame that the innermost one would return from.
 const call_frame* returning_frame(call_stack stack) {
   for (auto frame = stack.rbegin(); frame != stack.rend(); ++frame)
@@ -183,28 +192,32 @@ class signal_explainer {
   }
 
   void explain_sent_signal() {
-    const bool aborted = signal_.number == SIGABRT && is_runtime(pc_) &&
-                         std::ranges::any_of(stack_.frames, [](const call_frame& frame) {
-                           return callee_text(frame) == "abort";
-                         });
-    cause_.headline = aborted ? "the program aborted" : "arrived in " + place_text(code_, pc_);
+    const call_frame* abort_call = find_call(stack_.frames, "abort");
+    if (signal_.number == SIGABRT && abort_call) return explain_abort(*abort_call);
+    cause_.headline = "arrived in " + place_text(code_, pc_);
     if (is_runtime(pc_)) mention_own_call();
+  }
+
+  void explain_abort(const call_frame& abort_call) {
+    const auto caller = [&](const call_frame* call) { return place_text(code_, *call->call_site); };
+    cause_.headline = "the program aborted";
+    if (const call_frame* check = find_call(stack_.frames, "__stack_chk_fail"))
+      add(caller(check) + " found its stack frame overwritten; " +
+          caller_text(returning_frame({stack_.frames.data(), check})));
+    else if (const call_frame* assertion = find_call(stack_.frames, "__assert_fail"))
+      add("an assertion failed in " + caller(assertion));
+    else if (const call_frame* thrown = find_call(stack_.frames, "__cxa_throw"))
+      add(caller(thrown) + " threw an exception that nothing caught");
+    else if (!is_runtime(*abort_call.call_site))
+      add(caller(&abort_call) + " called abort");
+    else
+      mention_own_call();
   }
 
   void mention_own_call() {
     const call_frame* call = innermost_own_call(stack_.frames);
-    if (!call || call->origin == frame_origin::signal) return;
-    const std::string caller = place_text(code_, *call->call_site);
-    const std::string callee = callee_text(*call);
-    if (callee.starts_with("__stack_chk_fail"))
-      add(caller + " found its stack frame overwritten; " +
-          caller_text(returning_frame({stack_.frames.data(), call})));
-    else if (callee == "__assert_fail")
-      add("an assertion failed in " + caller);
-    else if (callee == "__cxa_throw")
-      add(caller + " threw an exception that nothing caught");
-    else
-      add(caller + " called " + callee);
+    if (call && call->origin != frame_origin::signal)
+      add(place_text(code_, *call->call_site) + " called " + callee_text(*call));
   }
 
   void mention_stray_return() {

@@ -16,8 +16,8 @@
 namespace bts::tool {
 namespace {
 
-// Shorter stays in the runtime are shown as they are, and so are the very last steps.
-constexpr std::size_t shortest_summarised_stay = 4;
+// So many of the last branches are shown wherever they lie.
+constexpr std::uint64_t branches_always_shown = 3;
 
 // Feeds the printer newest first, but gives a stay in the C runtime a single row: the report is
 // about the program.
@@ -58,8 +58,8 @@ class last_steps {
       return printer_.add_record(sequence, entry);
     }
     const resolved_branch taken = code_.resolve(thread_, sequence, *entry.as_branch());
-    if (++branches_ >= shortest_summarised_stay && is_runtime(*taken.from)) {
-      if (stay_length_++ < shortest_summarised_stay) stay_.push_back(taken);
+    if (++branches_ > branches_always_shown && is_runtime(*taken.from)) {
+      if (stay_length_++ == 0) stay_end_ = taken;
       return;
     }
     end_stay();
@@ -67,13 +67,11 @@ class last_steps {
   }
 
   void end_stay() {
-    if (stay_length_ >= shortest_summarised_stay)
-      printer_.add_note(stay_[0].sequence,
-                        count_text(stay_length_, "branch", "branches") + " in the runtime library",
+    if (stay_length_ == 1) printer_.add_branch(stay_end_);
+    if (stay_length_ > 1)
+      printer_.add_note(stay_end_.sequence,
+                        fmt::format("{} branches in the runtime library", stay_length_),
                         style::faint);
-    else
-      for (const resolved_branch& taken : stay_) printer_.add_branch(taken);
-    stay_.clear();
     stay_length_ = 0;
   }
 
@@ -82,7 +80,7 @@ class last_steps {
   const history& records_;
   step_printer printer_;
   std::uint64_t branches_ = 0;
-  std::vector<resolved_branch> stay_;  // Its newest branches.
+  resolved_branch stay_end_;
   std::uint64_t stay_length_ = 0;
 };
 
@@ -128,6 +126,20 @@ void print_plain_heading(resolver& code, const thread_info& thread, const place*
   out.line(text + (position ? " in " + place_text(code, *position) : ""), style::heading);
 }
 
+// A stray return leaves its stack behind, which is the one that explains it.
+std::vector<call_frame> frames_to_show(const stack_snapshot& stack, const place& position) {
+  const std::optional<stray_return>& stray = stack.last_stray_return;
+  if (!stray) return stack.frames;
+  const bool began_stack = stack.frames.front().since == stray->taken.sequence &&
+                           stack.frames.front().entry == stray->taken.to;
+  if (!began_stack && (position.mapping || &position != stray->taken.to)) return stack.frames;
+
+  std::vector<call_frame> frames = stray->stack;
+  frames.push_back({stray->taken.to, stray->taken.from, frame_origin::inferred});
+  if (began_stack) frames.insert(frames.end(), stack.frames.begin() + 1, stack.frames.end());
+  return frames;
+}
+
 bool starts_with_thread(std::span<const event> events, const call_frame& outermost) {
   return std::ranges::any_of(events, [&](const event& happened) {
     return happened.sequence == outermost.since &&
@@ -161,8 +173,9 @@ void print_thread_report(resolver& code, const thread_info& thread, std::uint64_
   if (!position || stack.frames.empty()) return;
   out.line();
   out.line("Call stack, rebuilt from the history:", style::heading);
-  print_stack(code, thread.id, now, stack.frames, *position, out);
-  const call_frame& outermost = stack.frames.front();
+  const std::vector<call_frame> frames = frames_to_show(stack, *position);
+  print_stack(code, thread.id, now, frames, *position, out);
+  const call_frame& outermost = frames.front();
   if (!starts_with_thread(code.source().events(thread.id), outermost) &&
       function_text(*outermost.entry) != "_start")
     out.line("  (the history does not hold the calls that led there)", style::faint);

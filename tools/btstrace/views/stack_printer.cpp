@@ -39,6 +39,8 @@ std::string note_on(const frame_run& run) {
   if (run.count > 1) return fmt::format("x {}", run.count);
   if (run.frame->origin == frame_origin::signal)
     return "(" + signal_text(run.frame->signal) + " handler)";
+  if (run.frame->origin == frame_origin::inferred && run.frame->call_site)
+    return "(reached by a return)";
   return run.is_tail_call ? "(tail call)" : "";
 }
 
