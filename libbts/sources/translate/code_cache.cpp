@@ -38,14 +38,12 @@ std::size_t code_cache::region_budget() const {
 bool code_cache::is_full() const {
   // Targets that have no code take no room in the cache, but must not pile up for ever either.
   return nodes_start_ - code_end_ < (region_budget() + 2) * most_bytes_per_instruction ||
-         entries_->size() > (memory_.cache_end() - cache_start) / 16;
+         entries_.bytes_used() > std::size_t{2} * memory_.cache_end();
 }
 
 void code_cache::flush() {
-  const bool is_new = !entries_;
-  entries_.reset();
-  entry_memory_.release();
-  entries_.emplace(&entry_memory_);
+  const bool is_new = regions_.empty();
+  entries_.clear();
   edges_.clear();
   regions_.clear();
   live_regions_.clear();
@@ -59,20 +57,15 @@ void code_cache::flush() {
   close_region(out);
 }
 
-const code_cache::entry* code_cache::find(std::uint64_t address) const {
-  const auto found = entries_->find(address);
-  return found == entries_->end() ? nullptr : &found->second;
-}
-
 std::uint32_t code_cache::target_number(std::uint64_t address) {
-  entry& known = (*entries_)[address];
+  entry& known = entries_[address];
   if (known.target_number == 0) known.target_number = edges_.add_target(address);
   return known.target_number;
 }
 
 offset code_cache::translate(pid_t tid, std::uint64_t pc, phase came_by,
                              std::uint32_t rseq_signature) {
-  entry& known = (*entries_)[pc];
+  entry& known = entries_[pc];
   if (known.body == 0) {
     const code_region* mapping = space_.code.find_or_refresh(tid, pc);
     if (mapping == nullptr) return 0;
@@ -87,19 +80,19 @@ offset code_cache::translate(pid_t tid, std::uint64_t pc, phase came_by,
 void code_cache::add_region(const code_region& mapping, std::uint64_t root, phase came_by,
                             std::uint32_t rseq_signature) {
   const auto is_translated = [this](std::uint64_t pc) {
-    const entry* known = find(pc);
+    const entry* known = entries_.find(pc);
     return known != nullptr && known->body != 0;
   };
   const auto has_breakpoint = [this](std::uint64_t pc) { return breakpoints_.contains(pc); };
   // A second landing for one return address would make the processor mispredict every return.
   const auto is_shared_call = [this](const instruction& call) {
-    const entry* returned = find(call.next());
+    const entry* returned = entries_.find(call.next());
     if (returned == nullptr || returned->call_site == 0 ||
         returned->call_length != call.zydis.length) {
       return false;
     }
     const offset site = returned->call_site;
-    (*entries_)[call.address].body = site;
+    entries_[call.address].body = site;
     regions_[region_at(site)].entries.push_back(call.address);
     return true;
   };
@@ -110,7 +103,7 @@ void code_cache::add_region(const code_region& mapping, std::uint64_t root, phas
 
   // Other regions may be waiting to come in.
   for (planned_instruction* planned : plan_.instructions()) {
-    if (const entry* known = find(planned->decoded.address)) {
+    if (const entry* known = entries_.find(planned->decoded.address)) {
       planned->called |= known->wanted & way_bit(way::call);
       planned->jumped_to |= known->wanted & way_bit(way::jump);
       planned->continued_at |= known->wanted & way_bit(way::body);
@@ -130,14 +123,14 @@ void code_cache::add_region(const code_region& mapping, std::uint64_t root, phas
 
   for (const planned_instruction* planned : plan_.instructions()) {
     if (!planned->has_entry()) continue;
-    entry& known = (*entries_)[planned->decoded.address];
+    entry& known = entries_[planned->decoded.address];
     known.body = planned->body;
     if (planned->jump_entry != 0) known.jump = planned->jump_entry;
     if (planned->call_entry != 0) known.call = planned->call_entry;
     made.entries.push_back(planned->decoded.address);
   }
   publish(made);
-  for (const std::uint64_t address : made.entries) relink((*entries_)[address]);
+  for (const std::uint64_t address : made.entries) relink(entries_[address]);
 }
 
 // An adapter holds nothing of the program's code and reaches it by a link, so it never goes stale.
@@ -148,7 +141,7 @@ void code_cache::add_adapter(std::uint64_t target, std::optional<way> by) {
   region& made = close_region(out);
   publish(made);
   if (!by) return;
-  entry& known = (*entries_)[target];
+  entry& known = entries_[target];
   (*by == way::call ? known.call : known.jump) = made.start;
   relink(known);
 }
@@ -162,7 +155,7 @@ code_cache::region& code_cache::close_region(const assembler& out) {
 // Links the newest region to the others, and lets indirect branches find it.
 void code_cache::publish(region& made) {
   for (const link& outgoing : emitted_.links) {
-    entry& known = (*entries_)[outgoing.target];
+    entry& known = entries_[outgoing.target];
     links_.push_back({outgoing.site, static_cast<std::uint32_t>(regions_.size() - 1),
                       known.first_link, outgoing.by});
     known.first_link = static_cast<std::uint32_t>(links_.size());
@@ -170,7 +163,7 @@ void code_cache::publish(region& made) {
     if (const offset target = entry_for(known, outgoing.by)) patch(memory_, outgoing.site, target);
   }
   for (const emitted_region::landing& landing : emitted_.landings) {
-    entry& known = (*entries_)[landing.target];
+    entry& known = entries_[landing.target];
     known.landing = landing.start;
     known.call_site = landing.call_site;
     known.call_length = static_cast<std::uint8_t>(landing.target - landing.call_pc);
@@ -230,7 +223,7 @@ void code_cache::kill(region& dead) {
     if (at >= dead.start && at < dead.end) at = 0;
   };
   for (const std::uint64_t address : std::exchange(dead.entries, {})) {
-    entry& known = (*entries_)[address];
+    entry& known = entries_[address];
     const bool had_landing = known.landing != 0;
     for (offset* at : {&known.call, &known.jump, &known.body, &known.landing, &known.call_site})
       forget(*at);

@@ -1,10 +1,9 @@
 // SPDX-License-Identifier: MIT
 #pragma once
 
-#include <memory_resource>
 #include <set>
-#include <unordered_map>
 
+#include "sources/translate/address_map.hpp"
 #include "sources/translate/edge_table.hpp"
 #include "sources/translate/region_plan.hpp"
 #include "sources/translate/target_lookup.hpp"
@@ -87,7 +86,6 @@ class code_cache {
   std::uint32_t target_number(std::uint64_t address);
   edge_table& edges() { return edges_; }
   target_lookup& lookup() { return lookup_; }
-  [[nodiscard]] const entry* find(std::uint64_t address) const;
 
  private:
   struct region {
@@ -126,8 +124,7 @@ class code_cache {
 
   offset code_end_ = cache_start;  // Code grows up, and the lookup's nodes down.
   offset nodes_start_ = 0;
-  std::pmr::monotonic_buffer_resource entry_memory_;
-  std::optional<std::pmr::unordered_map<std::uint64_t, entry>> entries_;
+  address_map<entry> entries_;
   std::vector<region> regions_;
   std::vector<live_region> live_regions_;
   std::vector<point> points_;

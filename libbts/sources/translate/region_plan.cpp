@@ -76,7 +76,7 @@ void region_plan::build(address_space& space, const code_region& mapping, std::u
   sorted_.clear();
   window_count_ = 0;
   has_rseq_signature_ = false;
-  index_.resize(std::max(index_.size(), std::bit_ceil(4 * bounds.most_instructions)));
+  index_.resize(std::max(index_.size(), std::bit_ceil(8 * bounds.most_instructions)));
   ++generation_;
 
   // Nearest first, so that a budget cuts off the far and cold parts.
@@ -117,7 +117,7 @@ planned_instruction* region_plan::plan_one(std::uint64_t pc) {
   planned.decoded.address = pc;
   planned.jumped_to = planned.called = planned.continued_at = false;
   sorted_.push_back(&planned);
-  index_[slot_of(pc)] = {generation_, &planned};
+  index_[slot_of(pc)] = {pc, generation_, &planned};
   return &planned;
 }
 
@@ -142,9 +142,8 @@ std::span<const std::uint8_t> region_plan::code_at(std::uint64_t pc) {
 
 std::size_t region_plan::slot_of(std::uint64_t address) const {
   const std::size_t mask = index_.size() - 1;
-  std::size_t slot = (address * 0x9e3779b97f4a7c15) >> 40 & mask;
-  while (index_[slot].generation == generation_ &&
-         index_[slot].planned->decoded.address != address) {
+  std::size_t slot = address & mask;
+  while (index_[slot].generation == generation_ && index_[slot].address != address) {
     slot = (slot + 1) & mask;
   }
   return slot;

@@ -71,6 +71,7 @@ class region_plan {
     std::array<std::uint8_t, page_size + max_instruction_length> code;
   };
   struct index_slot {
+    std::uint64_t address = 0;
     std::uint32_t generation = 0;
     planned_instruction* planned = nullptr;
   };
