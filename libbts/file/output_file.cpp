@@ -145,7 +145,11 @@ bool output_file::rename_into_place() {
       return false;
     staged_name_ = name;
   }
-  if (renameat(folder, staged_name_.c_str(), folder, name_.c_str()) != 0) return false;
+  // A plain rename over an old file makes ext4 start writing the new one out, for milliseconds.
+  if (renameat2(folder, staged_name_.c_str(), folder, name_.c_str(), RENAME_EXCHANGE) == 0)
+    unlinkat(folder, staged_name_.c_str(), 0);
+  else if (renameat(folder, staged_name_.c_str(), folder, name_.c_str()) != 0)
+    return false;
   staged_name_.clear();
   return true;
 }

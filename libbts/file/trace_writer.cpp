@@ -83,6 +83,11 @@ class trace_writer::implementation {
     return set_thread(info);
   }
 
+  result<void> publish() {
+    BTS_TRY(write_entries());
+    return output().publish();
+  }
+
   result<void> checkpoint() {
     for (auto& [id, thread] : streams_) {
       BTS_TRY(release_block(thread));
@@ -224,7 +229,7 @@ void trace_writer::add_jit_map(pid_t pid, std::string_view contents) {
 }
 
 result<void> trace_writer::publish() {
-  return state_->attempt([this] { return state_->output().publish(); });
+  return state_->attempt([this] { return state_->publish(); });
 }
 
 result<void> trace_writer::checkpoint() {

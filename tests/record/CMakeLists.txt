@@ -8,8 +8,7 @@ bts_add_test(record_test
 target_compile_definitions(record_test PRIVATE SUBJECT="$<TARGET_FILE:record_subject>")
 add_dependencies(record_test btstrace record_subject)
 
-# It needs root and a file system that honours setuid bits, which the guest always has.
-add_test(NAME record_privileges
-  COMMAND ${PROJECT_SOURCE_DIR}/scripts/vm --no-module --
-    ${CMAKE_CURRENT_SOURCE_DIR}/privilege_test.sh $<TARGET_FILE:btstrace> $<TARGET_FILE:record_subject>)
-set_tests_properties(record_privileges PROPERTIES LABELS guest TIMEOUT 600)
+add_test(NAME record_in_guest
+  COMMAND ${PROJECT_SOURCE_DIR}/scripts/vm -- ${CMAKE_CURRENT_SOURCE_DIR}/guest_test.sh
+    $<TARGET_FILE:btstrace> $<TARGET_FILE:record_subject> $<TARGET_FILE:record_test>)
+set_tests_properties(record_in_guest PROPERTIES LABELS guest TIMEOUT 600)

@@ -6,7 +6,18 @@
 
 namespace bts::test {
 
-INSTANTIATE_TEST_SUITE_P(under, recording_by_source, testing::Values("step", "translate"),
+namespace {
+
+// The two that must work everywhere, and the module's where it is loaded.
+std::vector<const char*> sources_to_test() {
+  std::vector<const char*> sources{"step", "translate"};
+  if (probe(source_kind::trap)) sources.push_back("trap");
+  return sources;
+}
+
+}  // namespace
+
+INSTANTIATE_TEST_SUITE_P(under, recording_by_source, testing::ValuesIn(sources_to_test()),
                          [](const auto& run) { return run.param; });
 
 words recording::record(const words& rest) const {

@@ -83,7 +83,8 @@ TEST_P(recording_by_source, attaches_and_detaches_at_ctrl_c) {
   for (const char* mode : {"--last=64k", "--all"}) {
     // As in the background of a script.
     process recorder(record({mode, "-p", std::to_string(pid)}), [] { signal(SIGINT, SIG_IGN); });
-    recorder.await_message("killed with SIGKILL");
+    if (source != "trap") recorder.await_message("killed with SIGKILL");
+    recorder.await_message("attached");
     kill(recorder.pid(), SIGTSTP);
     recorder.await_message("not suspending");
     program.send("l");

@@ -119,6 +119,19 @@ TEST_F(recording, a_trace_that_cannot_be_finished_keeps_its_whole_chunks_or_the_
   EXPECT_THAT(file->damage(), testing::Contains(HasSubstr("truncated")));
 }
 
+TEST_F(recording, a_recorder_that_is_killed_leaves_a_trace_that_says_so) {
+  process recorder(record({"--all", subject}));
+  recorder.send("f");
+  ask_pid(recorder);
+  kill(recorder.pid(), SIGKILL);
+  recorder.await_change();
+  const auto file = trace_file::open(path);
+  ASSERT_TRUE(file);
+  EXPECT_EQ(file->run().end, run_end::unknown);
+  EXPECT_GE(file->records(thread_id{1}).size(), 10U);
+  EXPECT_THAT(file->damage(), testing::Contains(HasSubstr("truncated")));
+}
+
 TEST_F(recording, copies_a_jit_map_but_follows_no_link) {
   put_contents(folder / "secret", "1000 10 secret\n");
   for (const bool is_link : {false, true}) {

@@ -35,7 +35,8 @@ void job_signals::recorder_got(const received_signal& signal) {
     stop_request_ = now;
   } else if (!is_from_keyboard(signal) && !ending_) {
     const auto delivered = last_delivered_[signal.number];
-    if (!delivered || now.time - *delivered > echo_time) ending_ = now;
+    if (delivered && now.time - *delivered <= echo_time) return;
+    if (!process_status(program_).has_pending(signal.number)) ending_ = now;
   }
 }
 
@@ -53,7 +54,7 @@ std::optional<int> job_signals::take_ending_signal() {
   if (steady_clock::now() < ending_deadline()) return std::nullopt;
   const int signal = ending_->number;
   ending_.reset();
-  return process_status(program_).has_pending(signal) ? std::nullopt : std::optional(signal);
+  return signal;
 }
 
 std::optional<int> job_signals::take_stop_signal() {

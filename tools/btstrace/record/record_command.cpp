@@ -92,8 +92,7 @@ class record_command final : public subcommand {
     if (!traced) return fail(traced.error(), status_for_failed_start(traced.error()));
     const auto command =
         pid_ ? read_proc_strings("/proc/" + std::to_string(*pid_) + "/cmdline") : command_;
-    if (const auto begun = keeper.begin(*traced, command); !begun)
-      return fail(begun.error(), own_failure);
+    keeper.begin(*traced, command);
     if (pid_) announce_attachment(*traced, messages);
     signals.open();
     return record(*traced, keeper, messages);

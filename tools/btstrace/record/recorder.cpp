@@ -13,6 +13,7 @@ namespace {
 constexpr std::chrono::seconds descendant_patience(1);
 // A thread that is interrupted just as it is stopped by a signal does not report until SIGCONT.
 constexpr std::chrono::seconds snapshot_patience(2);
+constexpr unsigned most_ready_stops = 1000;
 
 }  // namespace
 
@@ -24,12 +25,24 @@ result<void> recorder::run() {
   set_alarm();
   BTS_TRY(session_->resume_all());
 
-  while (!session_->finished()) {
-    if (signal_inbox::has_mail()) read_mail();
-    if (snapshot_due_ && (awaited_.empty() || leaving_)) BTS_TRY(end_snapshot());
-    if (leaving_) break;
-    if (const auto stopped = BTS_TRY(session_->wait_once())) BTS_TRY(serve(*stopped));
+  while (!session_->finished() && !leaving_) {
     BTS_TRY(keeper_->writer().status());
+    const std::optional<stop> stopped = BTS_TRY(session_->wait_once());
+    const bool has_mail = signal_inbox::has_mail();
+    if (has_mail)
+      for (const received_signal& signal : signal_inbox::take()) on_signal(signal);
+    if (stopped) BTS_TRY(serve(*stopped));
+    if (has_mail) BTS_TRY(check_deadlines());
+    if (snapshot_due_ && (awaited_.empty() || leaving_)) BTS_TRY(end_snapshot());
+  }
+  return {};
+}
+
+result<void> recorder::serve_ready_stops() {
+  for (unsigned served = 0; served < most_ready_stops && !session_->finished(); ++served) {
+    const std::optional<stop> stopped = BTS_TRY(session_->poll());
+    if (!stopped) break;
+    BTS_TRY(serve(*stopped));
   }
   return {};
 }
@@ -76,12 +89,6 @@ void recorder::program_ended(int wait_status) {
   set_alarm();
 }
 
-void recorder::read_mail() {
-  for (const received_signal& signal : signal_inbox::take()) on_signal(signal);
-  check_deadlines();
-  if (!leaving_) set_alarm();
-}
-
 void recorder::on_signal(const received_signal& signal) {
   if (signal.number == SIGUSR1) {
     begin_snapshot();
@@ -97,7 +104,9 @@ void recorder::on_signal(const received_signal& signal) {
   }
 }
 
-void recorder::check_deadlines() {
+result<void> recorder::check_deadlines() {
+  // On a busy machine, the stop that shows a signal to be the program's too may still be waiting.
+  if (steady_clock::now() >= job_.next_deadline()) BTS_TRY(serve_ready_stops());
   if (const auto signal = job_.take_stop_signal()) {
     console_->erase_progress();
     signal_inbox::suspend(*signal);
@@ -114,6 +123,8 @@ void recorder::check_deadlines() {
   if (now >= std::min(duration_over_, patience_over_)) leaving_ = true;
   if (now >= snapshot_due_.value_or(never)) awaited_.clear();
   console_->update_progress(keeper_->writer().records_written(), keeper_->writer().bytes_written());
+  if (!leaving_) set_alarm();
+  return {};
 }
 
 void recorder::set_alarm() const {

@@ -36,12 +36,12 @@ class recorder {
 
  private:
   result<void> serve(const stop& stopped);
+  result<void> serve_ready_stops();
   result<void> resume(pid_t tid, int signal);
   void program_ended(int wait_status);
 
-  void read_mail();
   void on_signal(const received_signal& signal);
-  void check_deadlines();
+  result<void> check_deadlines();
   void set_alarm() const;
 
   void begin_snapshot();

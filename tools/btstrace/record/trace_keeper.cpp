@@ -35,13 +35,13 @@ void trace_keeper::on_notice(const notice& said) {
     run_.failures.push_back(said.text);
 }
 
-result<void> trace_keeper::begin(const session& traced, std::vector<std::string> command) {
+void trace_keeper::begin(const session& traced, std::vector<std::string> command) {
   run_.command = std::move(command);
   run_.source = traced.source();
   run_.pid = traced.pid();
   first_user_ = process_status(traced.pid()).effective_user().value_or(geteuid());
   writer_.describe(run_);
-  return streams_ ? writer_.publish() : result<void>();
+  if (streams_) (void)writer_.publish();  // The writer remembers a failure.
 }
 
 void trace_keeper::thread_exited(session& traced, const stop& exit) {

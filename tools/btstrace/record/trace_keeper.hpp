@@ -26,7 +26,7 @@ class trace_keeper {
   // Sets the sink and the callbacks. The keeper must not move afterwards.
   void connect(session_options& options);
   // The program has started: from here on an older trace may be replaced.
-  result<void> begin(const session& traced, std::vector<std::string> command);
+  void begin(const session& traced, std::vector<std::string> command);
   void thread_exited(session& traced, const stop& exit);
 
   result<void> snapshot(session& traced);
