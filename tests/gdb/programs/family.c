@@ -27,6 +27,7 @@ int main(int argc, char** argv) {
     pthread_create(&other, NULL, run_again, argv[0]);
     pthread_join(other, NULL);
   }
+  // NOLINTNEXTLINE(bugprone-unsafe-functions): vfork is what is being tested.
   if ((strcmp(argv[1], "vfork") == 0 ? vfork() : fork()) == 0) {
     in_child();
     run_again(argv[0]);

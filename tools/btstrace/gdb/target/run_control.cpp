@@ -125,16 +125,27 @@ std::optional<report> run_control::take_oldest() {
 
 // Whether GDB would wait for ever, because the threads that it resumed have ended.
 bool run_control::nothing_runs() {
+  auto all = target_.threads();
+  const auto idle =
+      std::ranges::partition(all, [](thread* each) { return each->resumed.has_value(); });
+  // A main thread that leaves before the others sends SIGCHLD, but has no status.
+  if (!idle.empty() && idle.size() == all.size() - 1 && all.front()->is_zombie()) {
+    all.front()->resumed.reset();
+    may_be_idle_ = true;
+  }
   if (!std::exchange(may_be_idle_, false) || !policy.report_nothing_runs) return false;
   const auto is_active = [](const thread* each) {
     // A thread that has left its stop unasked is being killed, with its whole process.
     return !each->is_zombie() && (each->resumed || scheduler_state(each->tid) != 't');
   };
-  auto all = target_.threads();
-  std::ranges::partition(all, [](const thread* each) { return each->resumed.has_value(); });
   if (std::ranges::any_of(all, is_active)) return false;
   // A zombie that is alone is about to report the end of its process.
-  return target_.empty() ? !policy.non_stop : !std::ranges::all_of(all, &thread::is_zombie);
+  if (all.empty() ? policy.non_stop : std::ranges::all_of(all, &thread::is_zombie)) return false;
+  // A thread that is being killed stops once more on its way.
+  if (!take_status(-1)) return true;
+  may_be_idle_ = true;
+  raise(SIGCHLD);  // To be asked again.
+  return false;
 }
 
 bool run_control::has_report() {
