@@ -6,6 +6,7 @@
 #include <sys/wait.h>
 
 #include <algorithm>
+#include <chrono>
 
 #include "records/errors.hpp"
 #include "session/tracer.hpp"
@@ -69,6 +70,15 @@ std::optional<std::pair<pid_t, int>> tracer::reap_ready() {
 
 handled tracer::wait_once() {
   if (finished()) return make_error(error_code::not_found, "no traced thread is left to wait for");
+  // Stops come in bursts, and waking a processor from idle takes longer than serving one.
+  using clock = std::chrono::steady_clock;
+  constexpr std::chrono::microseconds eager_time{50};
+  const clock::time_point began = clock::now();
+  do {
+    if (const auto ready = reap_ready()) return handle(ready->first, ready->second);
+    sched_yield();
+  } while (clock::now() - began < eager_time);
+
   for (unsigned idle_rounds = 0;; ++idle_rounds) {
     if (const auto ready = reap_ready()) return handle(ready->first, ready->second);
     const pid_t tid = peek_any_child(0);

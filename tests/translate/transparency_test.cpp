@@ -141,6 +141,19 @@ TEST(translation, needs_no_descriptor_and_no_more_memory) {
   expect_whole(run_subject({"hostile", "starve", "0"}));
 }
 
+TEST(translation, refuses_a_32_bit_program_which_auto_hands_over) {
+  const auto refused =
+      session::launch({{subject_program("narrow")}}, {.source = source_kind::translate});
+  EXPECT_EQ(refused.error().code, error_code::unsupported);
+  EXPECT_THAT(refused.error().message, ::testing::HasSubstr("32-bit"));
+
+  const summary seen = run_subject({"narrow"}, {});
+  EXPECT_EQ(seen.status, 0);
+  EXPECT_EQ(seen.branches, 3U);
+  EXPECT_EQ(seen.gaps + seen.breaks, 0U);
+  EXPECT_THAT(seen.notices.at(0).text, ::testing::HasSubstr("32-bit"));
+}
+
 TEST(translation, hands_a_sandboxed_child_to_step_under_auto) {
   const summary seen = run_subject({"sandbox", "fork"}, {});
   EXPECT_EQ(seen.status, 0);

@@ -70,13 +70,14 @@ std::uint64_t thread_buffer::prepare() {
 void thread_buffer::start_lap() {
   std::span<const raw_record> fresh(records() + taken_, written_ - taken_);
   if (fresh.size() >= kept_) {
-    dropped_ += copied_.size() + fresh.size() - kept_;
+    dropped_ += copied_.size() + left_in_place_ + fresh.size() - kept_;
     copied_.clear();
     fresh = fresh.last(kept_);
+    left_in_place_ = lap_ / 2 >= kept_ ? kept_ : 0;
   } else if (copied_.size() >= std::min(kept_, capacity)) {
     drain_copied();
   }
-  copied_.insert(copied_.end(), fresh.begin(), fresh.end());
+  if (left_in_place_ == 0) copied_.insert(copied_.end(), fresh.begin(), fresh.end());
 
   const std::uint64_t more = std::min(lap_ / 4, longest_lap_ - lap_);
   if (memory_.allow_growth(more * sizeof(raw_record))) {
@@ -88,7 +89,7 @@ void thread_buffer::start_lap() {
 
 std::uint64_t thread_buffer::size() {
   advance_to(__atomic_load_n(&control().position, __ATOMIC_ACQUIRE));
-  return dropped_ + copied_.size() + written_ - taken_;
+  return dropped_ + copied_.size() + left_in_place_ + written_ - taken_;
 }
 
 void thread_buffer::drain_copied() {
@@ -98,6 +99,9 @@ void thread_buffer::drain_copied() {
 }
 
 void thread_buffer::drain() {
+  // Copy, then look: if the thread has reached what was left in place, it is dropped below.
+  const raw_record* end = records() + capacity;
+  copied_.insert(copied_.end(), end - std::exchange(left_in_place_, 0), end);
   size();
   if (written_ - taken_ >= kept_) {
     dropped_ += copied_.size() + written_ - taken_ - kept_;

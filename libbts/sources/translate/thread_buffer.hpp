@@ -10,7 +10,7 @@ namespace bts::translate {
 // A thread's slot in the arena: its control block, and the buffer that it logs branches into.
 //
 // The thread fills the buffer up to the guard page and waits there, so it never overtakes a
-// reader. The newest records are then copied out, still raw; few are ever expanded. The program
+// reader. The newest records are then set aside, still raw; few are ever expanded. The program
 // can write all of this memory, so each value is copied, then checked.
 class thread_buffer final : public backlog {
  public:
@@ -61,6 +61,9 @@ class thread_buffer final : public backlog {
   std::uint64_t written_;
   std::uint64_t dropped_ = 0;
   std::vector<raw_record> copied_;
+  // The end of a long lap needs no copy: the thread overwrites it only after it has logged enough
+  // newer records.
+  std::uint64_t left_in_place_ = 0;
 };
 
 }  // namespace bts::translate
