@@ -136,7 +136,9 @@ thread_state& tracer::enlist(std::unique_ptr<thread_state> thread, pid_t parent_
   live_[added.info.tid] = &added;
   added.space->threads.push_back(&added);
   added.announce();
-  added.add_event(thread_started{added.task.regs().rip, parent_tid});
+  // Attaching may have interrupted a call, whose two-byte instruction then runs again.
+  const registers& regs = added.task.regs();
+  added.add_event(thread_started{regs.rip - (will_restart(regs) ? 2 : 0), parent_tid});
   watch_ring(added);
   return added;
 }

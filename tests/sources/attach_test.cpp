@@ -60,7 +60,9 @@ class attaching : public ::testing::TestWithParam<source_kind> {
     resolver code(traced);
     for (const thread_info& thread : traced.threads()) {
       const verification checked = verify(code, thread.id);
-      EXPECT_EQ(checked.break_count + checked.gaps + checked.without_code, 0U);
+      EXPECT_EQ(checked.break_count, 0U);
+      EXPECT_EQ(checked.gaps, 0U);
+      EXPECT_EQ(checked.without_code, 0U);
     }
   }
 
