@@ -9,6 +9,9 @@ build_dir=${BTS_BUILD_DIR:-$project_root/build}
 # shellcheck disable=SC2034
 cache_dir=${BTS_CACHE_DIR:-${XDG_CACHE_HOME:-$HOME/.cache}/btstrace}
 
+# shellcheck source=scripts/lib/packages.sh
+source "$project_root/scripts/lib/packages.sh"
+
 say() {
   printf '%s: %s\n' "${0##*/}" "$*" >&2
 }
@@ -37,11 +40,10 @@ stage() {
 
 # Prints those of the named Debian packages that are not installed.
 missing_packages() {
-  local package
-  for package; do
-    [[ $(dpkg-query -W -f '${db:Status-Status}\n' "$package" 2>/dev/null) =~ (^|$'\n')installed ]] ||
-      echo "$package"
-  done
+  local installed
+  installed=$(dpkg-query -W -f '${db:Status-Status} ${Package}\n' "$@" 2>/dev/null |
+    awk '$1 == "installed" { print $2 }') || true
+  printf '%s\n' "$@" | sort -u | grep -vxF "$installed" || true
 }
 
 # Installs those of the named Debian packages that are missing. Speaks on standard error only.
@@ -63,7 +65,7 @@ need_packages() {
 }
 
 # Starts a command beside the script, which may have one at a time. If the script ends first, the
-# command and its children are stopped.
+# command and its children are stopped. It has no terminal for sudo, so install its packages first.
 in_background() {
   set -m
   "$@" </dev/null &

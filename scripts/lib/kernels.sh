@@ -86,7 +86,7 @@ unpack_kernel() {
 find_kernel() {
   case $1 in
     6.1 | 6.12)
-      need_packages kmod xz-utils
+      need_packages "${module_packages[@]}"
       kernel_dir=$cache_dir/kernels/$1
       cached "$kernel_dir" unpack_kernel "$1"
       ;;
@@ -101,7 +101,7 @@ find_kernel() {
 # Builds a copy of the module's sources in this directory. Arguments go to make.
 # shellcheck disable=SC2120  # scripts/check-module passes some.
 compile_module() {
-  need_packages make gcc-12 libelf1 libssl3
+  need_packages "${module_packages[@]}"
   cp -r "$project_root/Kbuild" "$project_root/kernel" .
   # Type information would need the kernel's own vmlinux, which the headers lack.
   MAKEFLAGS='' make -s -j"$(nproc)" -C "$kernel_dir/build/" M="$PWD" \

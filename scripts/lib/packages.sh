@@ -1,7 +1,6 @@
 # shellcheck shell=bash
 # SPDX-License-Identifier: MIT
-# What the scripts install on top of a minimal Debian 12. scripts/vm and scripts/check-module
-# install what guests and the module need by themselves.
+# What the scripts install on top of a minimal Debian 12.
 # shellcheck disable=SC2034  # Used by the scripts that source this file.
 
 build_packages=(
@@ -18,16 +17,28 @@ test_build_packages=(
 
 package_packages=("${build_packages[@]}" dpkg-dev file)
 
+# For scripts/vm: any guest, and the emulator of --cpu intel.
+module_packages=(make gcc-12 libelf1 libssl3 kmod xz-utils)
+guest_packages=(busybox-static cpio qemu-system-x86)
+emulator_packages=(
+  gcc g++ make meson ninja-build pkgconf dpkg-dev patch xz-utils seabios qemu-system-data
+  libglib2.0-dev libpixman-1-dev libfdt-dev libcap-ng-dev libattr1-dev zlib1g-dev
+)
+
 workload_packages=(gzip lua5.4 python3 sqlite3 xz-utils)
 
 test_packages=(
   "${workload_packages[@]}" golang-go nodejs
   "${test_build_packages[@]}" "${package_packages[@]}"
+  "${module_packages[@]}" "${guest_packages[@]}" "${emulator_packages[@]}"
   bsdutils dwz libdebuginfod1
   bash-completion dejagnu expect gdb gdb-source git groff-base jq linux-perf make procps xz-utils
   autofdo bolt-19 libcap2-bin llvm-19 valgrind
 )
 
-lint_packages=("${test_build_packages[@]}" clang-format-19 clang-tidy-19 flake8 git jq mypy shellcheck)
+lint_packages=(
+  "${test_build_packages[@]}" "${module_packages[@]}"
+  clang-format-19 clang-tidy-19 flake8 git jq mypy shellcheck sparse
+)
 
 fuzz_packages=("${test_build_packages[@]}" clang-19 libclang-rt-19-dev llvm-19)

@@ -42,8 +42,6 @@ compile_qemu_bts() {
 
 # Leaves qemu-system-x86_64 in this directory.
 build_qemu_bts() {
-  need_packages gcc g++ make meson ninja-build pkgconf dpkg-dev patch xz-utils libglib2.0-dev \
-    libpixman-1-dev libfdt-dev libcap-ng-dev libattr1-dev zlib1g-dev
   say "building QEMU with a Branch Trace Store, once; this takes a few minutes"
   if ! { fetch_qemu_source "$PWD/work" && compile_qemu_bts "$PWD/work/qemu"; } >build.log 2>&1; then
     tail -n 20 build.log
@@ -61,7 +59,7 @@ find_bts_emulator() {
   hash=$(cat "$project_root"/tests/qemu/{bts_model.c,hooks.patch,devices.mak,cc} \
     <(declare -f compile_qemu_bts) | sha256sum)
   directory=$cache_dir/qemu-bts/${hash:0:20}
-  need_packages seabios qemu-system-data libglib2.0-0 libpixman-1-0 libfdt1 libcap-ng0
+  need_packages "${emulator_packages[@]}"
   cached "$directory" build_qemu_bts
   # shellcheck disable=SC2034,SC2054  # The result; its commas are QEMU's.
   qemu=("$directory/qemu-system-x86_64" -L /usr/share/qemu -L /usr/share/seabios
