@@ -25,10 +25,12 @@ bool is_label(const place& where) {
   return where.function && where.function->origin == function_origin::label;
 }
 
-// Such code returns elsewhere on purpose.
+// Such code leaves its frames behind on purpose.
 bool switches_contexts(const place& where) {
-  return (where.module && where.module->is_runtime) ||
-         (where.function && where.function->name.ends_with("context"));
+  if (!where.function) return false;
+  const std::string_view name = where.function->name;
+  return name.ends_with("context") || name.starts_with("_Unwind_") ||
+         name.find("longjmp") != std::string_view::npos;
 }
 
 class stack_walker {
@@ -106,20 +108,31 @@ class stack_walker {
     if (is_indirect && unwind(&thread_stack::find_saved_context, target)) return;
     if (!function || target.is_function_entry()) {
       tail_call(taken);
-    } else if (is_indirect) {
+    } else if (is_indirect && (!stays_in_module || switches_contexts(*taken.from))) {
       transfer(target);
+    } else if (is_indirect) {
+      // If nothing fits, it is a switch statement with a case in a cold part that has no name.
+      if (!transfer_exactly(target) && !unwind(&thread_stack::find_function, target))
+        tail_call(taken);
     } else if (const auto depth = stack_.find_function(target); depth > stack_.chain_base()) {
       leave_to(*depth, frame_end::returned);  // Back from a cold part that has no name.
     }
   }
 
   void tail_call(const resolved_branch& taken) {
+    const place* site = taken.from;
+    // A stub gives way to its target, or a later use of the lazy binder would look like a loop.
+    if (const call_frame& top = stack_.frames.back();
+        top.origin == frame_origin::tail_call && top.entry->is_stub()) {
+      site = top.call_site;
+      leave_to(stack_.frames.size() - 1, frame_end::returned);
+    }
     const std::size_t first = stack_.chain_base() + 1;
     std::size_t kept = std::min(stack_.frames.size(), first + max_tail_calls - 1);
     for (std::size_t index = first; index < kept; ++index)
       if (stack_.frames[index].entry == taken.to) kept = index;
     leave_to(kept, frame_end::returned);
-    enter({taken.to, taken.from, frame_origin::tail_call});
+    enter({taken.to, site, frame_origin::tail_call});
   }
 
   void on_return(const resolved_branch& taken) {
@@ -139,7 +152,7 @@ class stack_walker {
       return stack_.find_plain_return(target) ? on_return(taken) : on_jump(taken, true);
     }
     if (!target.mapping) {
-      stray_ = {taken, stack_.frames};
+      note_stray_return(taken);
     } else if (frame.origin == frame_origin::signal) {
       leave_to(base, frame_end::returned);
       interrupted_.push_back(frame.call_site);
@@ -147,10 +160,15 @@ class stack_walker {
     } else if (frame.origin == frame_origin::inferred) {
       reveal_caller(target);
     } else if (!transfer_exactly(target)) {
-      if (!switches_contexts(*taken.from)) stray_ = {taken, stack_.frames};
-      stray_stack_ = stack_.id;
+      const bool is_runtime = taken.from->module && taken.from->module->is_runtime;
+      if (!is_runtime && !switches_contexts(*taken.from)) note_stray_return(taken);
       transfer_roughly(target);
     }
+  }
+
+  void note_stray_return(const resolved_branch& taken) {
+    stray_ = {taken, stack_.frames};
+    stray_stack_ = stack_.id;
   }
 
   // A thunk calls a label of its own, replaces the return address and returns.

@@ -94,6 +94,25 @@ TEST_F(stacks, stay_shallow_in_an_endless_round_of_tail_calls) {
   EXPECT_EQ(walk(), "a(b(>c(>d())>c(>d())>c()))");
 }
 
+TEST_F(stacks, take_a_computed_jump_into_a_cold_part_for_no_stack_switch) {
+  call(a + 0x10, b);
+  jump(b + 1, c + 0x20);
+  run.go(c + 0x30, b + 0x40, branch_kind::jump);
+  call(b + 0x50, d);
+  EXPECT_EQ(walk(), "a(b(>c()d()))");
+}
+
+TEST_F(stacks, keep_their_frames_when_the_lazy_binder_runs_twice_in_a_chain) {
+  constexpr std::uint64_t binder = 0x1400;
+  run.name("1400 100 _dl_runtime_resolve");
+  call(a + 0x10, b);
+  jump(b + 1, binder);
+  jump(binder + 1, c);
+  jump(c + 1, binder);
+  jump(binder + 1, d);
+  EXPECT_EQ(walk(), "a(b(>_dl_runtime_resolve()>c(>_dl_runtime_resolve()>d())))");
+}
+
 TEST_F(stacks, ignore_a_call_that_only_reads_its_own_address) {
   run.save(a + 0x10, {0xe8, 0, 0, 0, 0});
   call(a + 0x10, a + 0x15);

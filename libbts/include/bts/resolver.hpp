@@ -31,6 +31,11 @@ struct place {
   [[nodiscard]] bool is_function_entry() const {
     return function && function_offset == 0 && function->whole == function;
   }
+  // A PLT entry or the lazy binder behind one: on the way to a function, but none in itself.
+  [[nodiscard]] bool is_stub() const {
+    return function && (function->origin == function_origin::plt_entry ||
+                        function->name.starts_with("_dl_runtime_resolve"));
+  }
 };
 
 struct resolved_branch {

@@ -185,13 +185,8 @@ std::string record_text(const record& entry) {
                      change->exact_place ? "" : ", here or earlier");
 }
 
-bool is_stub(const place& where) {
-  return where.function && (where.function->origin == function_origin::plt_entry ||
-                            where.function->name.starts_with("_dl_runtime_resolve"));
-}
-
 bool is_runtime(const place& where) {
-  return (where.module && where.module->is_runtime) || is_stub(where);
+  return (where.module && where.module->is_runtime) || where.is_stub();
 }
 
 bool is_tail_call(const resolved_branch& taken) {
@@ -199,7 +194,7 @@ bool is_tail_call(const resolved_branch& taken) {
                        taken.kind == branch_kind::indirect_jump;
   return is_jump && taken.to->is_function_entry() && taken.from->function &&
          taken.to->function != taken.from->function->whole &&
-         taken.to->function->origin != function_origin::label && !is_stub(*taken.from);
+         taken.to->function->origin != function_origin::label && !taken.from->is_stub();
 }
 
 }  // namespace bts::tool

@@ -40,8 +40,6 @@ std::string event_text(resolver& code, thread_id thread, const event& happened);
 // Of a record that is no branch.
 std::string record_text(const record& entry);
 
-// A PLT entry or the lazy binder behind one: on the way to a function, but none in itself.
-bool is_stub(const place& where);
 // A stub, or code of the C or C++ runtime.
 bool is_runtime(const place& where);
 bool is_tail_call(const resolved_branch& taken);
