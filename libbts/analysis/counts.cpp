@@ -1,11 +1,9 @@
 // SPDX-License-Identifier: MIT
-#include <unordered_map>
-
 #include <bts/counts.hpp>
 
 #include "analysis/line_reader.hpp"
+#include "analysis/line_step.hpp"
 #include "analysis/replay.hpp"
-#include "analysis/step_table.hpp"
 
 namespace bts {
 namespace {
@@ -15,12 +13,8 @@ struct place_pair {
   const place* second;
   std::uint64_t detail;
   bool operator==(const place_pair&) const = default;
-};
-
-struct place_pair_hash {
-  std::size_t operator()(const place_pair& key) const noexcept {
-    return mix_words(reinterpret_cast<std::uintptr_t>(key.first),
-                     reinterpret_cast<std::uintptr_t>(key.second), key.detail);
+  [[nodiscard]] std::uint64_t hash() const {
+    return mix_words(word_of(first), word_of(second), detail);
   }
 };
 
@@ -33,17 +27,17 @@ class execution_counter {
     start_ = unknown_start;
     steps_ = {};
     replay(code_.source(), thread, all_time, *this);
-    for (auto& known_step : steps_.entries()) settle(known_step.facts);
+    steps_.for_each_value([this](const tally& pending) { settle(pending); });
   }
 
   void on_records(sequence_number sequence, std::span<const record> records) {
     std::uint64_t start = start_;
     for (const record& entry : records) {
       if (entry.is_branch()) [[likely]] {
-        auto& known_step = steps_[{start, entry.from(), entry.to()}];
-        if (sequence >= known_step.valid_until) [[unlikely]]
-          resolve(known_step, sequence, entry.kind());
-        ++known_step.facts.count;
+        tally& step = steps_.find_or_add({start, entry.from(), entry.to()}).first;
+        if (sequence >= step.valid_until) [[unlikely]]
+          renew(step, sequence, start, entry);
+        ++step.count;
         start = entry.to();
       } else if (loses_branches(entry)) {
         ++totals_.gaps;
@@ -75,27 +69,29 @@ class execution_counter {
     std::uint64_t count = 0;  // Not yet added to the totals.
     index edge = 0;
     index range = no_range;
+    sequence_number valid_until = 0;
   };
 
-  void settle(tally& pending) {
+  void settle(const tally& pending) {
     if (pending.count == 0) return;
     totals_.branches += pending.count;
     totals_.edges[pending.edge].count += pending.count;
     if (pending.range != no_range) totals_.ranges[pending.range].count += pending.count;
-    pending.count = 0;
   }
 
-  [[gnu::noinline]] void resolve(step_table<tally>::entry& known_step, sequence_number sequence,
-                                 branch_kind kind) {
-    settle(known_step.facts);
-    const auto [start, from, to] = known_step.step;
+  [[gnu::noinline]] void renew(tally& step, sequence_number sequence, std::uint64_t start,
+                               const record& entry) {
+    settle(step);
     sequence_range valid = all_time;
-    const resolved_branch taken = code_.resolve(thread_, sequence, {from, to, kind}, valid);
-    const auto [edge, is_new] = edges_.try_emplace(
-        {taken.from, taken.to, static_cast<std::uint64_t>(taken.kind)}, totals_.edges.size());
-    if (is_new) totals_.edges.push_back({taken.from, taken.to, taken.kind});
-    known_step.facts = {0, edge->second, find_range(sequence, start, from, true, valid)};
-    known_step.valid_until = valid.total;
+    const resolved_branch taken = code_.resolve(thread_, sequence, *entry.as_branch(), valid);
+    const auto [edge, is_new] =
+        edges_.find_or_add({taken.from, taken.to, static_cast<std::uint64_t>(taken.kind)});
+    if (is_new) {
+      edge = totals_.edges.size();
+      totals_.edges.push_back({taken.from, taken.to, taken.kind});
+    }
+    const index range = find_range(sequence, start, entry.from(), true, valid);
+    step = {0, edge, range, valid.total};
   }
 
   index find_range(sequence_number sequence, std::uint64_t start, std::uint64_t end,
@@ -106,18 +102,21 @@ class execution_counter {
     valid = overlap(valid, reader.valid());
     const place* first = &code_.locate(thread_, sequence, start);
     const place* last = &code_.locate(thread_, sequence, end);
-    const auto [range, is_new] = ranges_.try_emplace(
-        {first, last, reader.version() * 2 + ends_in_branch}, totals_.ranges.size());
-    if (is_new) totals_.ranges.push_back({first, last, ends_in_branch, 0, thread_, sequence});
-    return range->second;
+    const auto [range, is_new] =
+        ranges_.find_or_add({first, last, reader.version() * 2 + ends_in_branch});
+    if (is_new) {
+      range = totals_.ranges.size();
+      totals_.ranges.push_back({first, last, ends_in_branch, 0, thread_, sequence});
+    }
+    return range;
   }
 
   resolver::implementation& code_;
   thread_id thread_{};
   std::uint64_t start_ = unknown_start;
-  step_table<tally> steps_;
-  std::unordered_map<place_pair, index, place_pair_hash> edges_;
-  std::unordered_map<place_pair, index, place_pair_hash> ranges_;
+  flat_map<line_step, tally> steps_;
+  flat_map<place_pair, index> edges_;
+  flat_map<place_pair, index> ranges_;
   execution_counts totals_;
 };
 
@@ -148,7 +147,7 @@ execution_counts count_execution(resolver& code, std::span<const thread_id> thre
 
 instruction_counts count_instructions(resolver& code, std::span<const range_count> ranges) {
   instruction_counts totals;
-  std::unordered_map<const place*, std::size_t> positions;
+  std::vector<std::size_t> ordinals;  // By the number of the place: from 1, or 0 if it is new.
   std::vector<std::uint8_t> lengths;
   for (const range_count& range : ranges) {
     if (!decode_range(code.internals(), range, lengths)) {
@@ -157,10 +156,13 @@ instruction_counts count_instructions(resolver& code, std::span<const range_coun
     }
     std::uint64_t address = range.first->address;
     for (const std::uint8_t length : lengths) {
-      const place* at = &code.internals().locate(range.thread, range.sequence, address);
-      const auto [position, is_new] = positions.try_emplace(at, totals.instructions.size());
-      if (is_new) totals.instructions.push_back({at, length});
-      totals.instructions[position->second].count += range.count;
+      const known_place& at = code.internals().locate(range.thread, range.sequence, address);
+      if (at.number >= ordinals.size()) ordinals.resize(2 * at.number + 1);
+      if (ordinals[at.number] == 0) {
+        totals.instructions.push_back({&at, length});
+        ordinals[at.number] = totals.instructions.size();
+      }
+      totals.instructions[ordinals[at.number] - 1].count += range.count;
       address += length;
     }
   }

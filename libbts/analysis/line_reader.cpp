@@ -33,7 +33,7 @@ void line_reader::move_to(std::uint64_t address) {
   window_ = code_.code(thread_, state_, address);
   valid_ = overlap(valid_, state_.valid);
   ambiguous_ |= state_.ambiguous;
-  if (state_.copy) version_ = mix_words(version_, reinterpret_cast<std::uintptr_t>(state_.copy));
+  if (state_.copy) version_ = mix_words(version_, word_of(state_.copy));
 }
 
 void line_reader::cover(std::uint64_t start, std::uint64_t end) {

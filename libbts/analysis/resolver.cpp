@@ -145,9 +145,11 @@ resolver::implementation::recent_place resolver::implementation::intern(thread_i
   const bool may_be_jit = module && module->segments.empty() && view_of(thread).jit;
   function_info* jit_name = may_be_jit ? find_jit_name(thread, sequence, address, state) : nullptr;
   const auto [entry, is_new] =
-      places_.try_emplace({address, state.mapping, state.copy, jit_name, state.ambiguous});
-  known_place& where = entry->second;
+      place_index_.find_or_add({address, state.mapping, state.copy, jit_name, state.ambiguous});
   if (is_new) {
+    known_place& where = places_.emplace_back();
+    entry = &where;
+    where.number = places_.size() - 1;
     where.address = address;
     where.ambiguous = state.ambiguous;
     where.mapping = state.mapping;
@@ -155,7 +157,7 @@ resolver::implementation::recent_place resolver::implementation::intern(thread_i
     where.module = where.owner = module;
     if (module) name_place(where, jit_name);
   }
-  return {address, state.valid, &where, thread};
+  return {address, state.valid, entry, thread};
 }
 
 resolver::implementation::recent_place resolver::implementation::look_up_slowly(

@@ -2,6 +2,7 @@
 // The inside of a resolver, which the analyses use directly.
 #pragma once
 
+#include <deque>
 #include <map>
 #include <optional>
 #include <tuple>
@@ -10,17 +11,12 @@
 
 #include <bts/resolver.hpp>
 
+#include "analysis/flat_map.hpp"
 #include "maps/code_timeline.hpp"
 #include "symbols/code_module.hpp"
 #include "symbols/jit_names.hpp"
 
 namespace bts {
-
-inline std::uint64_t mix_words(std::uint64_t a, std::uint64_t b, std::uint64_t c = 0) {
-  const std::uint64_t sum =
-      a * 0x9e3779b97f4a7c15 + b * 0xc2b2ae3d27d4eb4f + c * 0x165667b19e3779f9;
-  return sum ^ sum >> 32;
-}
 
 struct branch_shape {
   branch_kind kind = branch_kind::unknown;
@@ -29,6 +25,7 @@ struct branch_shape {
 
 // Every place is one of these.
 struct known_place : place {
+  std::size_t number = 0;  // A resolver numbers its places from 0.
   code_module* owner = nullptr;
   bool is_saved = false;       // Its bytes come from the trace.
   bool saves_context = false;  // It lies in setjmp or one of its kin.
@@ -102,11 +99,8 @@ class resolver::implementation {
     const function_info* jit_name;
     bool ambiguous;
     bool operator==(const place_key&) const = default;
-  };
-  struct place_hash {
-    std::size_t operator()(const place_key& key) const noexcept {
-      return mix_words(key.address, reinterpret_cast<std::uintptr_t>(key.mapping),
-                       reinterpret_cast<std::uintptr_t>(key.copy));
+    [[nodiscard]] std::uint64_t hash() const {
+      return mix_words(address, word_of(mapping), word_of(copy));
     }
   };
   static constexpr std::size_t recent_places = 1 << 14;
@@ -138,7 +132,8 @@ class resolver::implementation {
   std::unordered_map<pid_t, std::unique_ptr<jit_names>> jit_names_;
   std::map<std::tuple<std::string, bytes, std::uint64_t, bool, bool>, code_module> modules_;
   std::unordered_map<const code_mapping*, code_module*> module_of_mapping_;
-  std::unordered_map<place_key, known_place, place_hash> places_;
+  std::deque<known_place> places_;
+  flat_map<place_key, const known_place*> place_index_;
   std::vector<recent_place> recent_;
 };
 

@@ -2,8 +2,8 @@
 #include <bts/verify.hpp>
 
 #include "analysis/line_reader.hpp"
+#include "analysis/line_step.hpp"
 #include "analysis/replay.hpp"
-#include "analysis/step_table.hpp"
 
 namespace bts {
 namespace {
@@ -15,6 +15,7 @@ struct verdict {
   break_reason reason{};
   branch_kind recorded_kind{};  // The kind that the verdict was reached for.
   std::uint64_t at = 0;
+  sequence_number valid_until = 0;
 };
 
 verdict broken(break_reason reason, std::uint64_t at) {
@@ -89,12 +90,11 @@ class verifier {
 
  private:
   void on_branch(sequence_number sequence, const record& taken) {
-    auto& known_step = steps_[{start_, taken.from(), taken.to()}];
-    if (sequence >= known_step.valid_until || known_step.facts.recorded_kind != taken.kind())
-        [[unlikely]]
-      known_step.facts = judge(sequence, taken, known_step.valid_until);
+    verdict& step = steps_.find_or_add({start_, taken.from(), taken.to()}).first;
+    if (sequence >= step.valid_until || step.recorded_kind != taken.kind()) [[unlikely]]
+      step = judge(sequence, taken);
     ++found_.branches;
-    if (const verdict& step = known_step.facts; step.result != outcome::holds) [[unlikely]] {
+    if (step.result != outcome::holds) [[unlikely]] {
       found_.without_code += step.result == outcome::without_code;
       found_.ambiguous += step.result == outcome::ambiguous;
       if (step.result == outcome::broken) add_break(sequence, step, taken.from(), taken.to());
@@ -102,15 +102,14 @@ class verifier {
     start_ = taken.to();
   }
 
-  [[gnu::noinline]] verdict judge(sequence_number sequence, const record& taken,
-                                  sequence_number& valid_until) {
+  [[gnu::noinline]] verdict judge(sequence_number sequence, const record& taken) {
     line_reader reader(code_, thread_, sequence);
     verdict step = check_line(reader, start_, taken.from());
     if (step.result != outcome::broken)
       if (const verdict end = check_branch(reader, taken); end.result != outcome::holds) step = end;
     if (step.result == outcome::broken && reader.ambiguous()) step.result = outcome::ambiguous;
     step.recorded_kind = taken.kind();
-    valid_until = reader.valid().total;
+    step.valid_until = reader.valid().total;
     return step;
   }
 
@@ -133,7 +132,7 @@ class verifier {
   thread_id thread_;
   std::size_t max_breaks_;
   std::uint64_t start_ = unknown_start;
-  step_table<verdict> steps_;
+  flat_map<line_step, verdict> steps_;
   verification found_;
 };
 

@@ -118,12 +118,12 @@ class profile_printer {
   void print_lines() {
     profile_rows<code_key> instructions;
     for (const instruction_count& each : decoded_.instructions)
-      instructions.at(key_of(*each.at), *each.at).weight += each.count;
+      if (!code_.source_frames(*each.at).empty())
+        instructions.at(key_of(*each.at), *each.at).weight += each.count;
     profile_rows<std::pair<std::string_view, unsigned>> lines;
     for (const profile_row& each : instructions.take()) {
-      const auto frames = code_.source_frames(*each.where);
-      if (frames.empty()) continue;
-      profile_row& row = lines.at({frames[0].file, frames[0].line}, *each.where);
+      const source_frame& frame = code_.source_frames(*each.where)[0];
+      profile_row& row = lines.at({frame.file, frame.line}, *each.where);
       row.weight += each.weight;
       row.runs = std::max(row.runs, each.weight);
     }

@@ -25,7 +25,8 @@ std::vector<frame_run> runs_of(call_stack stack, const place* position) {
   std::vector<frame_run> runs;
   for (std::size_t index = stack.size(); index-- > 0 && position;) {
     const call_frame& frame = stack[index];
-    const bool is_tail_call = frame.origin == frame_origin::tail_call && !frame.call_site->is_stub();
+    const bool is_tail_call =
+        frame.origin == frame_origin::tail_call && !frame.call_site->is_stub();
     if (!runs.empty() && runs.back().position == position && frame.origin == frame_origin::call)
       ++runs.back().count;
     else if (runs.empty() || !position->is_stub())
