@@ -15,3 +15,10 @@ function(bts_add_test name)
 endfunction()
 
 bts_add_subdirectories()
+
+# Only guests run these, and guests run the plain build.
+if(CMAKE_BUILD_TYPE STREQUAL "Sanitize")
+  set_target_properties(
+    bts_stress hardware_test module_library_test module_test traced_child unprivileged_test
+    PROPERTIES EXCLUDE_FROM_ALL ON)
+endif()
