@@ -56,13 +56,12 @@ stub::reply stub::serve(const request::read_object& asked) {
 
 result<std::string> stub::read_features(const std::string& annex) {
   if (annex != "target.xml") return error{error_code::not_found, "no such description"};
-  const auto which = thread_of_selected_process();
-  if (!which) return layout_of_registers(false).description;
-  session& tracer = (*which)->tracer();
-  if (const auto file = register_file::load(tracer, (*which)->tid))
-    return file->layout().description;
+  // With no process there is no description, which leaves GDB free to load any program.
+  const thread& which = *BTS_TRY(thread_of_selected_process());
+  session& tracer = which.tracer();
+  if (const auto file = register_file::load(tracer, which.tid)) return file->layout().description;
   // It is running, as it is just after attaching in non-stop mode.
-  const auto info = tracer.find_thread((*which)->tid);
+  const auto info = tracer.find_thread(which.tid);
   return layout_of_registers(info && info->is_32_bit).description;
 }
 
