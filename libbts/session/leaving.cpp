@@ -1,6 +1,10 @@
 // SPDX-License-Identifier: MIT
+#include <sys/wait.h>
+#include <unistd.h>
+
 #include <algorithm>
 
+#include "process/proc_files.hpp"
 #include "records/errors.hpp"
 #include "session/tracer.hpp"
 
@@ -23,6 +27,18 @@ void clean_up(const std::vector<thread_state*>& threads) {
   if (space.threads.size() > threads.size()) return;
   space.breakpoints.clear_from(space.memory);
   if (space.extension && helper != threads.end()) space.extension->withdraw(**helper);
+}
+
+// A thread that was let go first can kill the others, by exit or exec, before their turn. They then
+// stop once more or become zombies, and either would hold up the process for ever.
+void release_dying(std::vector<pid_t> tids) {
+  const auto released = [](pid_t tid) {
+    if (static_cast<pid_t>(proc_status(tid).number("TracerPid")) != gettid()) return true;
+    if (tracee(tid).resume(PTRACE_DETACH)) return true;
+    const auto status = tracee(tid).reap();
+    return status && !WIFSTOPPED(*status);
+  };
+  for (std::erase_if(tids, released); !tids.empty(); std::erase_if(tids, released)) usleep(100);
 }
 
 }  // namespace
@@ -77,14 +93,16 @@ result<void> tracer::detach(pid_t pid) {
     thread->info.name = thread_name(thread->info.tid);
   }
   clean_up(threads);
+  std::vector<pid_t> dying;
   for (thread_state* thread : threads) {
     const bool paused = thread->is_paused();
     if (!thread->loaded_watchpoints.empty()) (void)watchpoint_set().load_into(thread->task);
     (void)thread->shield.reveal(thread->task);
     thread->shield.release(pid, thread->info.tid);
     end_thread(*thread, {thread->final_pc, true, 0});
-    if (paused) (void)thread->task.resume(PTRACE_DETACH);
+    if (paused && !thread->task.resume(PTRACE_DETACH)) dying.push_back(thread->task.tid());
   }
+  release_dying(std::move(dying));
   return {};
 }
 

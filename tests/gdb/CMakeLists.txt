@@ -18,7 +18,7 @@ function(add_debugged_program name source)
   add_dependencies(gdb_programs gdb_${name})
 endfunction()
 
-foreach(name counter family greeter outlived_main plugin_host signals spin threads)
+foreach(name counter crowd family greeter outlived_main plugin_host signals spin threads)
   add_debugged_program(${name} ${name})
 endforeach()
 add_debugged_program(calls calls -static -nostdlib)

@@ -16,7 +16,8 @@ start_stub() {
 }
 
 start_spinner() {
-  ./spin >"$scratch/spin" &
+  rm -f "$scratch/spin"
+  "./${1:-spin}" >"$scratch/spin" &
   spinner=$!
   wait_for_line "$scratch/spin" spinning
 }
@@ -106,6 +107,27 @@ test_attach_from_gdb() {
   "$btstrace" gdb --source "$source_name" "${gdb_words[@]}" -p "$spinner" &>"$scratch/gdb"
   expect_lines "$scratch/gdb" 'hit Breakpoint 1' 'Replay in progress' detached
   expect_exit 9 "$spinner"
+}
+
+# The first thread to be let go ends the others while they are still traced.
+test_exit_during_detach() {
+  start_spinner crowd
+  start_stub --multi :0
+  run_gdb "target extended-remote :$port" "attach $spinner" 'print spinning = 0' detach
+  expect_exit 6 "$spinner"
+}
+
+test_killed_from_outside() {
+  local command outcome
+  for outcome in 'continue:terminated with signal SIGKILL' kill:killed detach:detached; do
+    command=${outcome%:*}
+    start_spinner
+    start_stub --once --attach "$spinner" :0
+    run_gdb "target remote :$port" 'break released' \
+      "shell kill -KILL $spinner; tail --pid=$spinner -s 0.02 -f /dev/null" "$command"
+    expect_lines "$scratch/gdb" "${outcome#*:}"
+    expect_exit 0 "$stub"
+  done
 }
 
 # An attached program outlives the stub, with no breakpoint left in it.

@@ -81,6 +81,8 @@ stub::reply stub::serve(const request::write_memory& asked) {
 stub::reply stub::serve(const request::change_point& asked) {
   // The processor can't watch for reads alone. GDB then watches for any access, and compares.
   if (asked.type == point_type::read_watch) return "";
+  // A failure would keep GDB from resuming, and so from ever hearing of the end.
+  if (control_.ended_unreported(selected_.pid)) return "OK";
   const thread& which = *BTS_TRY(thread_of_selected_process());
   BTS_TRY(which.owner->breakpoints->change(which.tracer(), which.tid, asked));
   return "OK";

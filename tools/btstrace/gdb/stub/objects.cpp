@@ -83,7 +83,8 @@ result<std::string> stub::read_executable_name(const std::string& annex) {
   const auto pid =
       BTS_TRY(named_or_selected(static_cast<pid_t>(parse_hex_number(annex).value_or(0))));
   const thread* which = target_.find_thread(thread_pattern{.pid = pid});
-  return read_link(proc_path(which != nullptr ? which->tid : pid, "exe"));
+  if (which == nullptr) return error{error_code::not_found, "no such process"};
+  return read_link(proc_path(which->tid, "exe"));
 }
 
 result<std::string> stub::read_signal_info(const std::string& /*annex*/) {

@@ -51,7 +51,6 @@ stub::reply stub::serve(const request::attach& asked) {
 
 result<pid_t> stub::named_or_selected(pid_t pid) {
   if (pid == 0) return BTS_TRY(thread_of_selected_process())->owner->pid;
-  if (target_.find_process(pid) == nullptr) return error{error_code::not_found, "no such process"};
   return pid;
 }
 
@@ -74,7 +73,8 @@ stub::reply stub::serve(const request::kill_all&) {
 }
 
 stub::reply stub::serve(const request::was_attached& asked) {
-  return target_.find_process(BTS_TRY(named_or_selected(asked.pid)))->attached ? "1" : "0";
+  const process* found = target_.find_process(BTS_TRY(named_or_selected(asked.pid)));
+  return found != nullptr && found->attached ? "1" : "0";
 }
 
 stub::reply stub::serve(const request::set_variable& asked) {

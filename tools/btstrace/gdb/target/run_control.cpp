@@ -23,7 +23,7 @@ const resume_action* action_for(const thread& which, std::span<const resume_acti
 }
 
 error no_such_process(pid_t pid) {
-  return {error_code::not_found, "process " + std::to_string(pid) + " is not being debugged"};
+  return {error_code::not_found, "no such process: " + std::to_string(pid)};
 }
 
 }  // namespace
@@ -210,31 +210,39 @@ std::vector<pid_t> run_control::unannounced_children(pid_t pid) {
   return children;
 }
 
+bool run_control::ended_unreported(pid_t pid) const {
+  return std::ranges::any_of(exits_, [&](const report& each) {
+    return each.pid == pid && each.kind == report::type::process_exited;
+  });
+}
+
+void run_control::drop_exits(pid_t pid) {
+  std::erase_if(exits_, [&](const report& each) { return each.pid == pid; });
+  may_be_idle_ = false;
+}
+
 result<void> run_control::detach(pid_t pid) {
-  if (pid <= 0 || target_.find_process(pid) == nullptr) return no_such_process(pid);
+  if (target_.find_process(pid) == nullptr && !ended_unreported(pid)) return no_such_process(pid);
   halt({pid});
-  const process* leaving = target_.find_process(pid);
-  if (leaving == nullptr) return {};
   for (const pid_t child : unannounced_children(pid)) BTS_TRY(detach(child));
   for (const thread* each : target_.threads({pid})) {
     const auto& why = each->pending ? each->pending : each->last_report;
     if (why && why->kind == report::type::signal && !policy.kept_at_detach[why->signal])
       static_cast<void>(each->tracer().drop_signal(each->tid));
   }
-  leaving = target_.find_process(pid);
-  if (leaving != nullptr) BTS_TRY(leaving->tracer->detach(pid));
+  if (const process* leaving = target_.find_process(pid)) BTS_TRY(leaving->tracer->detach(pid));
   target_.remove_process(pid);
+  drop_exits(pid);
   return {};
 }
 
 result<void> run_control::kill(pid_t pid) {
   const process* victim = target_.find_process(pid);
-  if (victim == nullptr) return no_such_process(pid);
-  BTS_TRY(victim->tracer->kill(pid));
+  if (victim == nullptr && !ended_unreported(pid)) return no_such_process(pid);
+  if (victim != nullptr) BTS_TRY(victim->tracer->kill(pid));
   wait_until([&] { return target_.find_process(pid) == nullptr; });
   for (const pid_t child : unannounced_children(pid)) BTS_TRY(kill(child));
-  std::erase_if(exits_, [&](const report& each) { return each.pid == pid; });
-  may_be_idle_ = false;
+  drop_exits(pid);
   return {};
 }
 

@@ -56,6 +56,9 @@ class run_control {
   void halt(thread_pattern threads = {});
   // Leaves everything stopped and free of breakpoints, for the next connection.
   void disconnect();
+  // Whether the process has ended, say by a signal from outside, and GDB does not know yet.
+  [[nodiscard]] bool ended_unreported(pid_t pid) const;
+  // Both also take such a process. GDB hears no more of it.
   result<void> detach(pid_t pid);
   result<void> kill(pid_t pid);
 
@@ -81,6 +84,7 @@ class run_control {
   bool nothing_runs();
   void place_interrupt();
   bool has_report();
+  void drop_exits(pid_t pid);
   std::vector<pid_t> unannounced_children(pid_t pid);
 
   debuggee& target_;
