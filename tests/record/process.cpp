@@ -39,10 +39,10 @@ process::process(const std::vector<std::string>& command, const std::function<vo
     reset_signals();
     if (prepare) prepare();
     setpgid(0, 0);
-    std::vector<char*> words(command.size() + 1);
+    std::vector<char*> arguments(command.size() + 1);
     for (std::size_t i = 0; i < command.size(); ++i)
-      words[i] = const_cast<char*>(command[i].c_str());
-    execvp(words[0], words.data());
+      arguments[i] = const_cast<char*>(command[i].c_str());
+    execvp(arguments[0], arguments.data());
     _exit(99);
   }
   for (int fd = 0; fd < 3; ++fd) close(pipes[fd][fd == 0 ? 0 : 1]);
