@@ -20,6 +20,10 @@ T must(result<T> outcome) {
   return *std::move(outcome);
 }
 
+inline void must(const result<void>& outcome) {
+  if (!outcome) throw std::runtime_error(outcome.error().text());
+}
+
 // Those named in BTS_TEST_SOURCES, with commas between; by default the two that need no module.
 std::vector<source_kind> sources_under_test();
 std::string source_label(const ::testing::TestParamInfo<source_kind>& info);
