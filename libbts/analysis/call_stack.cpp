@@ -255,9 +255,9 @@ class stack_walker {
   void begin_stack(const place& first) {
     stack_ = {.id = ++stacks_begun_};
     if (const auto found = callers_.find(stack_.id); found != callers_.end()) {
-      for (auto caller = found->second.rbegin(); caller != found->second.rend(); ++caller)
-        enter({*caller, nullptr, frame_origin::inferred});
       stack_.floor = found->second.size();
+      for (std::size_t count = stack_.floor; count > 0; --count)
+        enter({found->second[count - 1], nullptr, frame_origin::inferred});
     }
     enter({&first, nullptr, frame_origin::inferred});
   }

@@ -65,9 +65,9 @@ std::vector<function_info*> jit_names::find(std::uint64_t address) {
   std::vector<function_info*> found;
   auto index = static_cast<std::size_t>(
       std::ranges::upper_bound(by_start_, address, {}, &function_info::start) - by_start_.begin());
-  while (index-- > 0 && furthest_end_[index] > address)
-    if (address - by_start_[index]->start < by_start_[index]->size)
-      found.push_back(by_start_[index]);
+  for (; index > 0 && furthest_end_[index - 1] > address; --index)
+    if (function_info* line = by_start_[index - 1]; address - line->start < line->size)
+      found.push_back(line);
   std::ranges::sort(found);
   return found;
 }

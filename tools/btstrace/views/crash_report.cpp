@@ -5,7 +5,6 @@
 
 #include <fmt/core.h>
 
-#include <bts/escape.hpp>
 
 #include "messages.hpp"
 #include "views/crash_cause.hpp"
@@ -191,7 +190,7 @@ void print_crash_report(const trace& source, symbol_options options, pid_t only_
     print_thread_report(code, thread, default_report_rows, out);
   }
   (void)out.finish();
-  for (const std::string& text : code.warnings()) warn(printable(text));
+  for (const std::string& text : code.warnings()) warn(text);
 }
 
 }  // namespace bts::tool

@@ -7,7 +7,6 @@
 #include <algorithm>
 #include <cerrno>
 
-#include <bts/escape.hpp>
 
 #include "messages.hpp"
 
@@ -77,9 +76,9 @@ int view_command::run() {
   const int status = print(view);
   const result<void> written = out.finish();
 
-  for (const std::string& text : file->run().failures) warn(printable(text));
-  for (const std::string& text : file->damage()) warn(printable(text));
-  for (const std::string& text : code.warnings()) warn(printable(text));
+  for (const std::string& text : file->run().failures) warn(text);
+  for (const std::string& text : file->damage()) warn(text);
+  for (const std::string& text : code.warnings()) warn(text);
   return written ? status : fail(written.error());
 }
 
