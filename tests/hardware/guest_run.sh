@@ -12,6 +12,7 @@ run_suite() {
     model) "$(dirname "$0")/model_test.sh" "$bin/model_program" ;;
     hardware) "$bin/hardware_test" --gtest_brief=1 ;;
     programs) "$(dirname "$0")/compare_with_step.sh" "$bin" ;;
+    library) BTS_TEST_SOURCES=hardware "$bin/sources_test" --gtest_brief=1 --gtest_filter='sources/*' ;;
     unprivileged) "$bin/unprivileged_test" --gtest_brief=1 ;;
     stress) "$bin/bts_stress" "$BTS_MODULE" 1 10000 ;; # Unloads the module, so it comes last.
     *) echo "no suite '$1'" && false ;;

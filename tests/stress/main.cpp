@@ -9,6 +9,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <cstdarg>
 #include <cstdio>
@@ -98,17 +99,20 @@ void cycle_module(const char* path) {
   board->unloading = false;
 }
 
-[[noreturn]] void run_upheavals(std::uint64_t seed, const char* module) {
+// Paced by requests and not by time, so that a slow kernel doesn't spend the run on these.
+[[noreturn]] void run_upheavals(std::uint64_t seed, const char* module, std::uint64_t interval) {
   dice random(seed);
-  for (int round = 1; !board->finished; ++round) {
-    usleep(500'000 + random.below(1'000'000));
-    if (round % 3 == 0) {
+  for (int round = 1;; ++round) {
+    const std::uint64_t due = board->requests + interval;
+    while (board->requests < due && !board->finished) usleep(20'000);
+    if (board->finished) _exit(0);
+    if (round % 6 == 2) {
       cycle_module(module);
     } else {
       cycle_cpu(random);
     }
+    dprintf(STDOUT_FILENO, "%10lu requests so far\n", board->requests.load());
   }
-  _exit(0);
 }
 
 bool has_done_enough(std::uint64_t requests) {
@@ -160,7 +164,7 @@ int run(const char* module, std::uint64_t seed, std::uint64_t requests) {
 
   dice random(seed);
   const std::uint64_t upheaval_seed = random.any();
-  if (fork() == 0) run_upheavals(upheaval_seed, module);
+  if (fork() == 0) run_upheavals(upheaval_seed, module, std::max(requests / 24, 2000UL));
   supervise(random, requests);
   report();
   unload_module();
