@@ -28,7 +28,7 @@ struct sample_run {
 };
 
 template <typename T>
-T or_exit(bts::result<T> outcome) {
+T or_exit(bts::result<T>&& outcome) {
   if (outcome) return *std::move(outcome);
   std::fprintf(stderr, "%s\n", outcome.error().text().c_str());
   std::exit(1);

@@ -81,6 +81,7 @@ class stack_tree final : public call_observer {
 }  // namespace
 
 void write_folded(export_job& job) {
+  job.count();  // For its warning.
   stack_tree stacks;
   for (const thread_info& thread : job.options.threads) walk_calls(job.code, thread.id, stacks);
   stacks.write(job);

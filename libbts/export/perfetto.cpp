@@ -94,6 +94,7 @@ class slice_writer final : public call_observer {
 
 void write_perfetto(export_job& job) {
   constexpr std::string_view clock = "synthetic clock: 1 us is 1 record of the thread";
+  job.count();  // For its warning.
   const pid_t pid = job.options.threads.empty() ? 0 : job.options.threads.front().pid;
   job.print(R"({{"otherData":{{"clock":"{}"}},"traceEvents":[)"
             "\n",

@@ -44,7 +44,7 @@ void expect_same_trace(const trace& actual, const trace& expected);
 
 // Throws, and so fails the test, if there is an error.
 template <typename T>
-T must(result<T> outcome) {
+T must(result<T>&& outcome) {
   if (!outcome) throw std::runtime_error(outcome.error().text());
   return *std::move(outcome);
 }

@@ -55,4 +55,15 @@ chmod u-s raised
 setcap cap_net_raw=ep raised
 expect 0 'raised has file capabilities' as_nobody ./btstrace "${record[@]}" ./raised
 
+# A file system that really is full: the program runs, and the old trace stays.
+mkdir full
+mount -t tmpfs -o size=4k none full
+echo old >full/trace
+for mode in --last=1k --all; do
+  expect 125 'pong' ./btstrace record "$mode" -o full/trace ./subject <<<p
+  expect 125 'full/trace: No space left' ./btstrace record "$mode" -o full/trace ./subject
+  expect 0 '^old$' cat full/trace
+done
+umount full
+
 echo passed

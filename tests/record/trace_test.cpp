@@ -59,23 +59,26 @@ TEST_P(recording_by_source, keeps_the_ring_of_a_program_that_is_killed) {
   EXPECT_EQ(hottest_count(saved()), loop_branches);
 }
 
+// Keeping the 600 would take over 2 MiB.
 TEST_P(recording_by_source, holds_no_memory_for_processes_that_have_ended) {
-  for (const char* mode : {"-q", "--all"}) {
+  const char* mode = source == "step" ? "--all" : "--last=64k";
+  process recorder(record({mode, subject}), [] {
     // The sanitizer would keep what is freed.
-    process recorder(record({mode, subject}),
-                     [] { setenv("ASAN_OPTIONS", "quarantine_size_mb=0", 1); });
-    const auto kib_after = [&recorder](const std::string& orders) {
-      recorder.send(orders);
+    setenv("ASAN_OPTIONS", "quarantine_size_mb=0:thread_local_quarantine_size_kb=0", 1);
+  });
+  const auto kib_after = [&recorder](std::size_t scores_of_children) {
+    while (scores_of_children-- > 0) {
+      recorder.send("f");
       ask_pid(recorder);
-      return std::stol(status_field(recorder.pid(), "VmRSS"));
-    };
-    const long warm = kib_after("fffff");
-    EXPECT_LT(kib_after(std::string(10, 'f')) - warm, 512);
-    ASSERT_EQ(recorder.finish().status, 0);
-    const trace_file file = saved();
-    ASSERT_EQ(file.threads().size(), 301U);
-    for (const thread_info& thread : file.threads()) ASSERT_GE(file.records(thread.id).size(), 10U);
-  }
+    }
+    return std::stol(status_field(recorder.pid(), "RssAnon"));
+  };
+  const long warm = kib_after(5);
+  EXPECT_LT(kib_after(30) - warm, 1400);
+  ASSERT_EQ(recorder.finish().status, 0);
+  const trace_file file = saved();
+  ASSERT_EQ(file.threads().size(), 701U);
+  for (const thread_info& thread : file.threads()) ASSERT_GE(file.records(thread.id).size(), 10U);
 }
 
 TEST_P(recording_by_source, lets_a_daemon_go_unless_told_to_wait) {
