@@ -159,6 +159,8 @@ static void obey(char order, char** arguments) {
     case 'q':
       call(SYS_exit, 7, 0, 0, 0);
       break;
+    default:
+      break;
   }
 }
 
