@@ -53,8 +53,8 @@ static bool bts_thread_has_rival(struct perf_event *claim)
 	bool found = false;
 
 	mutex_lock(&context->mutex);
-	list_for_each_entry(other, &context->event_list, event_entry) found |=
-		bts_is_rival(other, claim);
+	list_for_each_entry(other, &context->event_list, event_entry)
+		found |= bts_is_rival(other, claim);
 	mutex_unlock(&context->mutex);
 	return found;
 }
