@@ -3,6 +3,7 @@
 #run: -- ./counter 1000000000000
 tbreak tick
 continue
+handle SIGALRM nostop noprint nopass
 call (int)ualarm(3000, 3000)
 handle SIGALRM stop print nopass
 set $stops = 0
