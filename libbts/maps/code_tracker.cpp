@@ -63,7 +63,8 @@ void code_tracker::inherit(const code_tracker& parent) {
 }
 
 void code_tracker::refresh(pid_t tid, address_range replaced, bool may_be_edited) {
-  const auto entries = read_maps(tid);
+  const auto entries = maps_.read(tid);
+  if (!entries && entries.error().code == error_code::permission_denied) distrust(std::nullopt);
   if (!entries || entries->empty()) return;
 
   region_map kept;
@@ -101,8 +102,9 @@ void code_tracker::refresh(pid_t tid, address_range replaced, bool may_be_edited
   }
   if (added.empty()) return;
   const std::set<file_identity> writable = files_open_for_writing(tid, *entries);
+  const bool blind = !can_see_descriptors(tid);
   for (auto& [entry, region] : added) {
-    region.can_change |= writable.contains(region.file);
+    region.can_change |= writable.contains(region.file) || (blind && region.file.inode != 0);
     add(tid, *entry, std::move(region));
   }
 }
@@ -139,7 +141,7 @@ void code_tracker::distrust(std::optional<file_identity> file) {
 }
 
 void code_tracker::note_descriptor(pid_t tid, int descriptor) {
-  if (is_process_memory(tid, descriptor)) {
+  if (!can_see_descriptors(tid) || is_process_memory(tid, descriptor)) {
     distrust(std::nullopt);
   } else if (const auto file = identify_descriptor(tid, descriptor)) {
     distrust(file);

@@ -78,6 +78,7 @@ class code_tracker {
   const breakpoint_table& memory_;
   bool observed_;
   listener listener_;
+  maps_reader maps_;
   address_range excluded_;
   region_map regions_;
   std::map<std::uint64_t, std::shared_ptr<const code_copy>> saved_pages_;

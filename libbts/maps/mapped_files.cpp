@@ -55,6 +55,10 @@ std::shared_ptr<const code_mapping> describe_mapping(pid_t tid, const maps_entry
   return std::make_shared<const code_mapping>(std::move(mapping));
 }
 
+bool can_see_descriptors(pid_t tid) {
+  return access(proc_path(tid, "fd").c_str(), R_OK) == 0 || errno != EACCES;
+}
+
 std::set<file_identity> files_open_for_writing(pid_t tid, const std::vector<maps_entry>& maps) {
   std::set<file_identity> files;
   for (const maps_entry& entry : maps) {

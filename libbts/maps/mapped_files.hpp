@@ -16,6 +16,9 @@ namespace bts {
 std::shared_ptr<const code_mapping> describe_mapping(pid_t tid, const maps_entry& entry,
                                                      address_range part);
 
+// Not if the process is not dumpable and we lack privilege.
+bool can_see_descriptors(pid_t tid);
+
 // Files that the process can write to, through a descriptor or a shared mapping.
 std::set<file_identity> files_open_for_writing(pid_t tid, const std::vector<maps_entry>& maps);
 

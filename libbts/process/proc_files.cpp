@@ -60,6 +60,21 @@ maps_entry parse_maps_line(std::string_view line) {
   return entry;
 }
 
+result<std::string> read_from_start(const unique_fd& file, const std::string& path) {
+  std::string text;
+  std::array<char, 8192> buffer;
+  for (;;) {
+    const ssize_t count =
+        pread(file.get(), buffer.data(), buffer.size(), static_cast<off_t>(text.size()));
+    if (count == 0) return text;
+    if (count > 0) {
+      text.append(buffer.data(), count);
+    } else if (errno != EINTR) {
+      return errno_error("can't read " + path);
+    }
+  }
+}
+
 }  // namespace
 
 std::string proc_path(pid_t tid, std::string_view file) {
@@ -69,17 +84,7 @@ std::string proc_path(pid_t tid, std::string_view file) {
 result<std::string> read_whole_file(const std::string& path) {
   const unique_fd file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
   if (!file) return errno_error("can't open " + path);
-  std::string text;
-  std::array<char, 8192> buffer;
-  for (;;) {
-    const ssize_t count = read(file.get(), buffer.data(), buffer.size());
-    if (count == 0) return text;
-    if (count > 0) {
-      text.append(buffer.data(), count);
-    } else if (errno != EINTR) {
-      return errno_error("can't read " + path);
-    }
-  }
+  return read_from_start(file, path);
 }
 
 std::string read_link(const std::string& path) {
@@ -146,8 +151,16 @@ result<cpu_usage> read_cpu_usage(pid_t tid) {
   return usage;
 }
 
-result<std::vector<maps_entry>> read_maps(pid_t tid) {
-  const std::string text = BTS_TRY(read_whole_file(proc_path(tid, "maps")));
+result<std::vector<maps_entry>> maps_reader::read(pid_t tid) {
+  const std::string path = proc_path(tid, "maps");
+  auto contents = read_from_start(file_, path);
+  // The file fails once the thread that it was opened through is gone.
+  if (!contents || contents->empty()) {
+    file_ = unique_fd(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+    if (!file_) return errno_error("can't open " + path);
+    contents = read_from_start(file_, path);
+  }
+  const std::string text = BTS_TRY(std::move(contents));
   std::vector<maps_entry> entries;
   for (std::string_view rest = text; !rest.empty();) {
     entries.push_back(parse_maps_line(take(rest, '\n')));

@@ -12,6 +12,7 @@
 #include <bts/error.hpp>
 
 #include "process/address_range.hpp"
+#include "records/unique_fd.hpp"
 
 namespace bts {
 
@@ -61,6 +62,18 @@ struct maps_entry {
   file_identity file;
   std::string path;  // Of executable entries only.
 };
-result<std::vector<maps_entry>> read_maps(pid_t tid);
+
+// /proc/PID/maps, kept open: a process that makes itself not dumpable can't be opened anew.
+class maps_reader {
+ public:
+  result<std::vector<maps_entry>> read(pid_t tid);
+
+ private:
+  unique_fd file_;
+};
+
+inline result<std::vector<maps_entry>> read_maps(pid_t tid) {
+  return maps_reader().read(tid);
+}
 
 }  // namespace bts

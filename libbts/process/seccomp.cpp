@@ -49,8 +49,12 @@ std::uint32_t jump_distance(const sock_filter& step, std::uint32_t a, std::uint3
   return holds ? step.jt : step.jf;
 }
 
-// Runs classic BPF as seccomp does. A program that the kernel would reject kills.
-std::uint32_t evaluate(const std::vector<sock_filter>& program, const seccomp_data& data) {
+// Runs classic BPF as seccomp does, and returns the action. A program kills if the kernel would
+// reject it, or if it reads beyond the first `known` bytes of the data.
+std::uint32_t evaluate(const std::vector<sock_filter>& program, const system_call& call,
+                       std::size_t known = sizeof(seccomp_data)) {
+  seccomp_data data{static_cast<int>(call.number), AUDIT_ARCH_X86_64, call.address, {}};
+  std::copy(call.arguments.begin(), call.arguments.end(), data.args);
   std::uint32_t a = 0;
   std::uint32_t x = 0;
   std::array<std::uint32_t, BPF_MEMWORDS> scratch{};
@@ -64,7 +68,7 @@ std::uint32_t evaluate(const std::vector<sock_filter>& program, const seccomp_da
         if (BPF_MODE(step.code) == BPF_MEM) value = scratch[step.k % BPF_MEMWORDS];
         if (BPF_MODE(step.code) == BPF_LEN) value = sizeof data;
         if (BPF_MODE(step.code) == BPF_ABS) {
-          if (step.k > sizeof data - sizeof value) return SECCOMP_RET_KILL;
+          if (step.k > known - sizeof value) return SECCOMP_RET_KILL;
           std::memcpy(&value, reinterpret_cast<const char*>(&data) + step.k, sizeof value);
         }
         (BPF_CLASS(step.code) == BPF_LD ? a : x) = value;
@@ -84,12 +88,16 @@ std::uint32_t evaluate(const std::vector<sock_filter>& program, const seccomp_da
         at += jump_distance(step, a, operand);
         break;
       case BPF_RET:
-        return BPF_RVAL(step.code) == BPF_A ? a : step.k;
+        return (BPF_RVAL(step.code) == BPF_A ? a : step.k) & SECCOMP_RET_ACTION_FULL;
       default:
         a = x = BPF_MISCOP(step.code) == BPF_TAX ? a : x;
     }
   }
   return SECCOMP_RET_KILL;
+}
+
+bool is_fatal(std::uint32_t action) {
+  return action == SECCOMP_RET_KILL_THREAD || action == SECCOMP_RET_KILL_PROCESS;
 }
 
 bool loads_address(const sock_filter& step) {
@@ -142,10 +150,19 @@ bool call_policy::add_filter(std::uint64_t address, const process_memory& memory
 }
 
 bool call_policy::allows(const system_call& call) const {
-  seccomp_data data{static_cast<int>(call.number), AUDIT_ARCH_X86_64, call.address, {}};
-  std::copy(call.arguments.begin(), call.arguments.end(), data.args);
   return !unknown_ && std::all_of(filters_.begin(), filters_.end(), [&](const auto& filter) {
-    return (evaluate(*filter, data) & SECCOMP_RET_ACTION_FULL) == SECCOMP_RET_ALLOW;
+    return evaluate(*filter, call) == SECCOMP_RET_ALLOW;
+  });
+}
+
+bool call_policy::kills(const system_call& call) const {
+  return std::any_of(filters_.begin(), filters_.end(),
+                     [&](const auto& filter) { return is_fatal(evaluate(*filter, call)); });
+}
+
+bool call_policy::may_kill(long number) const {
+  return std::any_of(filters_.begin(), filters_.end(), [&](const auto& filter) {
+    return is_fatal(evaluate(*filter, {number}, offsetof(seccomp_data, instruction_pointer)));
   });
 }
 

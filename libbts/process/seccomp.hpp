@@ -24,6 +24,9 @@ class call_policy {
   bool note(const system_call& call, const process_memory& memory);
 
   [[nodiscard]] bool allows(const system_call& call) const;
+  // Whether a filter that we know kills for this call, or might for some call of this number.
+  [[nodiscard]] bool kills(const system_call& call) const;
+  [[nodiscard]] bool may_kill(long number) const;
   // Whether the verdict may depend on the address that a call is made from.
   [[nodiscard]] bool looks_at_address() const { return looks_at_address_; }
 

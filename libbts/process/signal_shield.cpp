@@ -43,7 +43,7 @@ void signal_shield::hold(const siginfo_t& info) {
 
 void signal_shield::release(pid_t pid, pid_t tid) {
   for (const siginfo_t& info : std::exchange(held_, {})) {
-    if (info.si_code == SI_TKILL) {
+    if (info.si_code == SI_TKILL || is_fault(info)) {
       tgkill(pid, tid, info.si_signo);
     } else {
       kill(pid, info.si_signo);

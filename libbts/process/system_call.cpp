@@ -114,6 +114,11 @@ bool may_add_code(const system_call& call) {
   }
 }
 
+bool creates_task(const system_call& call) {
+  return call.number == SYS_clone || call.number == SYS_clone3 || call.number == SYS_fork ||
+         call.number == SYS_vfork;
+}
+
 std::uint64_t clone_flags(const system_call& call, const process_memory& memory) {
   switch (call.number) {
     case SYS_clone:

@@ -33,6 +33,8 @@ std::array<address_range, 2> ranges_touched(const system_call& call);
 // Whether the call may make memory executable that was not.
 bool may_add_code(const system_call& call);
 
+bool creates_task(const system_call& call);
+
 // The flags of clone or clone3, or the equivalent for fork and vfork.
 std::uint64_t clone_flags(const system_call& call, const process_memory& memory);
 

@@ -104,6 +104,11 @@ result<void> tracee::note_stop(int wait_status) {
   return {};
 }
 
+bool tracee::faulted() const {
+  return is_fault(signal_info_) &&
+         (static_cast<int>(regs_.orig_rax) == -1 || signal_info_.si_signo == SIGSYS);
+}
+
 result<void> tracee::set_signal_info(const siginfo_t& info) {
   BTS_TRY(request(PTRACE_SETSIGINFO, 0, &info, "change the signal of"));
   signal_info_ = info;
@@ -161,6 +166,16 @@ result<signal_set> tracee::blocked_signals() const {
 result<void> tracee::set_blocked_signals(signal_set blocked) const {
   BTS_TRY(request(PTRACE_SETSIGMASK, sizeof blocked, &blocked, "set the signal mask of"));
   return {};
+}
+
+bool tracee::stopped_for_blocked_signal() const {
+  // The sources' own traps are the common case, and are never blocked.
+  if (last_stop_ != stop_kind::signal || !is_fault(signal_info_) ||
+      signal_info_.si_code == SI_KERNEL || signal_info_.si_signo == SIGTRAP) {
+    return false;
+  }
+  const auto blocked = blocked_signals();
+  return blocked && (*blocked & signal_bit(signal_info_.si_signo));
 }
 
 bool tracee::has_undelivered_fault() const {

@@ -20,7 +20,7 @@ constexpr signal_set signal_bit(int number) {
   return signal_set{1} << (number - 1);
 }
 
-// Whether an instruction of the thread raised the signal, rather than somebody sending it.
+// Whether the signal says that an instruction raised it.
 bool is_fault(const siginfo_t& info);
 
 enum class stop_kind {
@@ -60,6 +60,9 @@ class tracee {
   result<void> note_stop(int wait_status);
   [[nodiscard]] stop_kind last_stop() const { return last_stop_; }
   [[nodiscard]] const siginfo_t& signal_info() const { return signal_info_; }
+  // At a signal stop: whether the kernel forced the signal on it. A thread can also send itself
+  // one that looks like a fault, which then arrives on the way out of that system call.
+  [[nodiscard]] bool faulted() const;
   result<void> set_signal_info(const siginfo_t& info);
 
   [[nodiscard]] const registers& regs() const { return regs_; }
@@ -84,6 +87,9 @@ class tracee {
   result<void> set_blocked_signals(signal_set blocked) const;
   // An interrupt can overtake a fault or trap that is already raised.
   [[nodiscard]] bool has_undelivered_fault() const;
+  // So can a blocked signal that looks like a fault, which dequeue_synchronous_signal() takes from
+  // the queue by mistake. Resuming with it puts it back.
+  [[nodiscard]] bool stopped_for_blocked_signal() const;
 
   // ptrace(2) on this thread; `action` names the request in an error.
   result<long> request(int number, std::uint64_t address, std::uint64_t data,

@@ -42,6 +42,23 @@ bool installs_ignore(const system_call& call, const process_memory& memory) {
   return memory.read_value<std::uint64_t>(call.arguments[1]) == 1U;
 }
 
+// What a successful call has made anew. The maps can't tell: another thread may have removed code
+// that looked the same, in a call whose end we have not seen yet.
+address_range range_made(const system_call& call, std::uint64_t returned) {
+  const auto& argument = call.arguments;
+  switch (call.number) {
+    case SYS_mmap:
+      return {returned, page_ceiling(returned + argument[1])};
+    case SYS_mremap:
+      return {returned, page_ceiling(returned + argument[2])};
+    case SYS_mprotect:
+    case SYS_pkey_mprotect:
+      return ranges_touched(call)[0];
+    default:
+      return {};
+  }
+}
+
 void follow_code_change(thread_state& thread, const system_call& call, bool succeeded) {
   address_space& space = *thread.space;
   const auto touched = ranges_touched(call);
@@ -49,10 +66,11 @@ void follow_code_change(thread_state& thread, const system_call& call, bool succ
     space.code.rewritten(touched[0]);
     return;
   }
-  address_range replaced;
-  if (succeeded && (call.number == SYS_mmap || call.number == SYS_munmap)) replaced = touched[0];
-  if (succeeded && call.number == SYS_mremap) replaced = touched[1];
-  if (!replaced.empty()) space.breakpoints.forget(replaced);
+  if (succeeded && (call.number == SYS_mmap || call.number == SYS_munmap) && !touched[0].empty()) {
+    space.breakpoints.forget(touched[0]);
+  }
+  const address_range replaced =
+      succeeded ? range_made(call, thread.task.regs().rax) : address_range{};
   space.code.refresh(thread.task.tid(), replaced, call.number != SYS_mmap);
 }
 
@@ -78,10 +96,13 @@ result<void> tracer::on_call_entry(thread_state& thread, const system_call& call
     for (traced_thread* other : space.threads) other->policy = thread.policy;
   }
   thread.call_ignores_signal = installs_ignore(call, space.memory);
+  thread.awaits_child = creates_task(call);
   thread.call_clone_flags = clone_flags(call, space.memory);
   if (thread.call_clone_flags & CLONE_UNTRACED) {
-    thread.tell(notice::level::warning, "thread " + std::to_string(thread.info.tid) +
-                                            " starts a child that refuses to be traced");
+    thread.tell(notice::level::warning,
+                "thread " + std::to_string(thread.info.tid) +
+                    " starts a child that refuses to be traced; if that is LeakSanitizer, which "
+                    "can't work under a tracer, set ASAN_OPTIONS=detect_leaks=0");
   }
 
   const auto touched = ranges_touched(call);
@@ -101,6 +122,7 @@ void tracer::on_call_exit(thread_state& thread, const system_call& call) {
   const registers& regs = thread.task.regs();
   const long value = call.is_32_bit ? static_cast<int>(regs.rax) : static_cast<long>(regs.rax);
   const bool succeeded = value >= 0 || value < -4095;
+  thread.awaits_child = false;
   if (call.number == SYS_rt_sigreturn) thread.add_event(signal_returned{call.address, regs.rip});
   if (call.number == SYS_rt_sigaction && succeeded) follow_sigaction(thread, call);
   if (succeeded && opens_for_writing(call)) {

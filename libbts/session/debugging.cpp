@@ -85,6 +85,12 @@ result<void> session::write_memory(pid_t tid, std::uint64_t address,
 
 result<void> session::add_breakpoint(pid_t tid, std::uint64_t address) {
   thread_state& thread = *BTS_TRY(state_->live_thread(tid));
+  if (!thread.is_recorded() && !runs_in_place(source())) {
+    return make_error(error_code::unsupported,
+                      "the source has given up on thread " + std::to_string(tid) +
+                          ", and can't stop it at breakpoints",
+                      "use the auto source");
+  }
   if (thread.space->breakpoints.empty() && runs_in_place(source())) stop_briefly(thread);
   BTS_TRY(thread.space->breakpoints.add(address));
   if (thread.space->extension) thread.space->extension->breakpoint_added(address);

@@ -13,7 +13,7 @@ class range_set {
  public:
   [[nodiscard]] bool covers(address_range range) const {
     auto it = ends_.upper_bound(range.start);
-    return it != ends_.begin() && (--it)->second >= range.end;
+    return it != ends_.begin() && std::prev(it)->second >= range.end;
   }
 
   void add(address_range range) {
@@ -74,12 +74,10 @@ void event_log::add(event happened, sequence_number oldest) {
 
 void event_log::prune(sequence_number oldest) {
   relevance is_needed;
-  std::vector<event> kept;
-  for (auto it = events_.rbegin(); it != events_.rend(); ++it) {
-    if (it->sequence >= oldest || is_needed(*it)) kept.push_back(std::move(*it));
-  }
-  std::reverse(kept.begin(), kept.end());
-  events_ = std::move(kept);
+  const auto kept = std::remove_if(events_.rbegin(), events_.rend(), [&](const event& happened) {
+    return happened.sequence < oldest && !is_needed(happened);
+  });
+  events_.erase(events_.begin(), kept.base());
 }
 
 }  // namespace bts

@@ -73,6 +73,7 @@ result<void> tracer::bring_to_rest(pid_t pid) {
     }
     if (done && !progressed) return {};
     idle_rounds = progressed ? 0 : idle_rounds + 1;
+    if (!progressed) reap_unannounced(pid);
     if (!progressed) usleep(std::min(idle_rounds, 1000U));
   }
 }
@@ -123,6 +124,10 @@ void tracer::kill_all() {
   }
 }
 
+tracer::tracer(session_options settings) : options_(std::move(settings)) {
+  tracers_on_this_thread().insert(this);
+}
+
 tracer::~tracer() {
   // What the caller passed in may be gone by now.
   options_.on_notice = nullptr;
@@ -132,6 +137,7 @@ tracer::~tracer() {
   } else {
     (void)detach_all();
   }
+  tracers_on_this_thread().erase(this);
 }
 
 }  // namespace bts

@@ -85,6 +85,10 @@ result<void> tracer::go(thread_state& thread) {
     return task.last_stop() == stop_kind::system_call ? bounce(thread)
                                                       : task.resume(PTRACE_SYSCALL);
   }
+  // A bad signal frame makes sigreturn fault, and no source must take that for its own doing.
+  if (task.last_stop() == stop_kind::system_call && task.has_undelivered_fault()) {
+    return task.resume(PTRACE_SYSCALL);
+  }
   if (must_report_breakpoint(thread)) return bounce(thread);
   thread.stepped_from = task.regs().rip;
   return thread.run(has_breakpoint_here(thread) ? run_mode::one_instruction : thread.mode);
@@ -95,8 +99,7 @@ result<void> tracer::deliver(thread_state& thread, int signal) {
   if (thread.is_recorded()) thread.recording->before_diversion();
   BTS_TRY(thread.shield.reveal(thread.task));
   if (thread.space->extension && thread.space->threads.size() > 1 && dumps_core(thread, signal)) {
-    thread.process->dumping_core = true;
-    thread.halt_others();
+    thread.prepare_for_core_dump();
   }
   siginfo_t info = thread.task.signal_info();
   if (info.si_signo != signal) info = {.si_signo = signal, .si_code = SI_USER};

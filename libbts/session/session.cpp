@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: MIT
 // bts::session's calls that start, run and end a session, and that read its trace.
+#include <algorithm>
+
 #include <bts/session.hpp>
 
 #include "records/errors.hpp"
@@ -133,10 +135,9 @@ std::optional<thread_info> session::find_thread(pid_t tid) const {
   const auto live = state_->live_threads().find(tid);
   if (live != state_->live_threads().end()) return live->second->info;
   const auto& all = state_->all_threads();
-  for (auto it = all.rbegin(); it != all.rend(); ++it) {
-    if (it->second->info.tid == tid) return it->second->info;
-  }
-  return std::nullopt;
+  const auto ended = std::find_if(all.rbegin(), all.rend(),
+                                  [&](const auto& entry) { return entry.second->info.tid == tid; });
+  return ended == all.rend() ? std::nullopt : std::optional(ended->second->info);
 }
 
 result<thread_counters> session::counters(thread_id thread) const {

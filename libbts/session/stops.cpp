@@ -48,7 +48,7 @@ handled tracer::handle(pid_t tid, int wait_status) {
   const auto found = live_.find(tid);
   if (found == live_.end()) {
     if (!owns(tid)) return live_thread(tid).error();
-    early_children_[tid] = wait_status;
+    handle_unannounced(tid, wait_status);
     return std::nullopt;
   }
   if (WIFCONTINUED(wait_status)) return std::nullopt;
@@ -68,6 +68,10 @@ handled tracer::dispatch(thread_state& thread, int wait_status) {
   const std::optional<verdict> owner = BTS_TRY(thread.examine(wait_status));
   if (!owner) return std::nullopt;
   const stop_kind kind = thread.task.last_stop();
+  // A handler may have been installed at the last moment, or a filter may kill one thread only.
+  if (thread.process->dumping_core == &thread && (thread.call || kind != stop_kind::system_call)) {
+    thread.process->dumping_core = nullptr;
+  }
   if (kind == stop_kind::exiting) return on_exiting(thread);
   const bool entered_handler = finish_delivery(thread);
   if (kind != stop_kind::system_call) manage_eintr(thread);
@@ -124,10 +128,11 @@ handled tracer::on_signal(thread_state& thread, verdict owner) {
   if (owner == verdict::mine) return proceed(thread);
   if (owner != verdict::not_mine) return step_done(thread);
 
+  const bool forced = thread.task.faulted();
   BTS_TRY(thread.shield.recognise(thread.task));
   const siginfo_t& info = thread.task.signal_info();
   const signal_set bit = signal_bit(info.si_signo);
-  if (is_fault(info)) {
+  if (forced) {
     thread.shield.note_forced(bit);
     thread.process->ignored &= ~bit;
   } else if (thread.shield.hidden() & bit) {
@@ -149,6 +154,7 @@ handled tracer::on_new_task(thread_state& thread) {
   const auto tid = static_cast<pid_t>(BTS_TRY(thread.task.event_message()));
   thread_state* child = adopt_child(thread, tid);
   if (child == nullptr) return proceed(thread);
+  thread.awaits_child = false;
   const std::uint64_t flags = thread.call_clone_flags;
   if (!(flags & CLONE_THREAD ? options_.stop_at_clone : options_.stop_at_fork)) {
     BTS_TRY(resume(*child, run_mode::freely, 0));

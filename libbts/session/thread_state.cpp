@@ -27,6 +27,10 @@ result<std::optional<verdict>> thread_state::examine(int wait_status) {
     BTS_TRY(task.resume(PTRACE_SYSCALL));
     return std::nullopt;
   }
+  if (task.stopped_for_blocked_signal()) {
+    BTS_TRY(task.resume(PTRACE_SYSCALL, task.signal_info().si_signo));
+    return std::nullopt;
+  }
   return BTS_TRY(unrecorded_ ? unrecorded_->stopped() : recording->stopped());
 }
 

@@ -70,6 +70,7 @@ class thread_state final : public traced_thread {
   // What it is in the middle of.
   std::optional<system_call> call;
   std::uint64_t call_clone_flags = 0;
+  bool awaits_child = false;  // Its call may create one, which has not been reported yet.
   bool call_changes_code = false;
   bool call_ignores_signal = false;
   std::map<thread_id, sequence_number> positions_at_call;

@@ -145,11 +145,17 @@ thread_state& tracer::enlist(std::unique_ptr<thread_state> thread, pid_t parent_
 
 // Returns the child paused, or null if it died before its first stop.
 thread_state* tracer::adopt_child(thread_state& parent, pid_t tid) {
+  if (live_.contains(tid)) return nullptr;  // Taken for an orphan already.
   tracee task(tid);
   std::optional<int> status;
   if (const auto early = early_children_.extract(tid)) status = early.mapped();
   while (!status && task.peek()) status = task.reap();
-  if (!status || classify(*status) == stop_kind::gone) return nullptr;
+  if (!status) return nullptr;
+  if (const stop_kind kind = classify(*status);
+      kind == stop_kind::gone || kind == stop_kind::exiting) {
+    handle_unannounced(tid, *status);
+    return nullptr;
+  }
   const bool alive = task.note_stop(*status) && task.last_stop() != stop_kind::exiting;
 
   const std::uint64_t flags = parent.call_clone_flags;
@@ -194,6 +200,7 @@ void tracer::enter_new_program(thread_state& thread) {
 }
 
 void tracer::end_thread(thread_state& thread, const thread_ended& how) {
+  if (std::exchange(thread.awaits_child, false) && !how.detached) adopt_orphan(thread);
   unwatch_ring(thread);
   thread.finish_recording();
   thread.add_event(how);

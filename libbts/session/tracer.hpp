@@ -13,7 +13,7 @@ using handled = result<std::optional<stop>>;
 
 class tracer {
  public:
-  explicit tracer(session_options settings) : options_(std::move(settings)) {}
+  explicit tracer(session_options settings);
   tracer(const tracer&) = delete;
   tracer& operator=(const tracer&) = delete;
   ~tracer();
@@ -42,8 +42,10 @@ class tracer {
   static result<void> resume(thread_state& thread, run_mode mode, int signal);
   static result<void> interrupt(thread_state& thread);
 
-  // waiting.cpp
+  // unannounced.cpp: new threads and processes that their creators have not reported.
   [[nodiscard]] bool owns(pid_t tid) const;
+
+  // waiting.cpp
   handled wait_once();
   handled poll();
   result<int> descriptor();
@@ -90,6 +92,12 @@ class tracer {
   static handled step_done(thread_state& thread);
   static result<void> go(thread_state& thread);
   static result<void> deliver(thread_state& thread, int signal);
+
+  // unannounced.cpp
+  static std::set<const tracer*>& tracers_on_this_thread();
+  void handle_unannounced(pid_t tid, int wait_status);
+  void reap_unannounced(pid_t pid);
+  void adopt_orphan(thread_state& creator);
 
   // waiting.cpp
   std::optional<std::pair<pid_t, int>> reap_ready();

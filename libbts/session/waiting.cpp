@@ -31,19 +31,6 @@ void add_to_poll_set(unique_fd& set, int descriptor, std::uint64_t tag) {
 
 }  // namespace
 
-// A new child's first stop can come before its parent reports it.
-bool tracer::owns(pid_t tid) const {
-  if (live_.contains(tid) || early_children_.contains(tid)) return true;
-  const proc_status status(tid);
-  if (static_cast<pid_t>(status.number("TracerPid")) != gettid()) return false;
-  return std::any_of(live_.begin(), live_.end(), [&](const auto& entry) {
-    const thread_state& creator = *entry.second;
-    const auto pid = static_cast<std::uint64_t>(creator.info.pid);
-    return creator.call && (pid == status.number("Tgid") || pid == status.number("PPid") ||
-                            (creator.call_clone_flags & CLONE_PARENT));
-  });
-}
-
 std::optional<std::pair<pid_t, int>> tracer::reap_in_turn() {
   auto next = live_.upper_bound(last_in_turn_);
   for (std::size_t asked = 0; asked < live_.size(); ++asked, ++next) {
@@ -60,12 +47,20 @@ std::optional<std::pair<pid_t, int>> tracer::reap_in_turn() {
 // the rest. So now and then, and whenever another's child is in the way, each is asked in turn.
 std::optional<std::pair<pid_t, int>> tracer::reap_ready() {
   constexpr unsigned turn_interval = 16;
-  if (live_.size() == 1 || ++waits_ % turn_interval == 0) return reap_in_turn();
   const pid_t tid = peek_any_child(WNOHANG);
   if (tid <= 0) return std::nullopt;
-  if (!live_.contains(tid)) return reap_in_turn();
+  if (!live_.contains(tid) || ++waits_ % turn_interval == 0) {
+    if (const auto ready = reap_in_turn()) return ready;
+    for (const auto& [pid, thread] : live_) {
+      if (pid == thread->info.pid && thread->state == thread_state::phase::exiting)
+        reap_unannounced(pid);
+    }
+    if (!owns(tid)) return std::nullopt;
+  }
   const auto status = tracee(tid).reap();
-  return status ? std::optional(std::pair(tid, *status)) : std::nullopt;
+  if (status && live_.contains(tid)) return std::pair(tid, *status);
+  if (status) handle_unannounced(tid, *status);
+  return reap_ready();
 }
 
 handled tracer::wait_once() {

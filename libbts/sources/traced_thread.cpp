@@ -9,6 +9,11 @@ void traced_thread::tell(notice::level severity, std::string text) const {
   if (options.on_notice) options.on_notice({severity, std::move(text)});
 }
 
+void traced_thread::prepare_for_core_dump() {
+  process->dumping_core = this;
+  halt_others();
+}
+
 result<std::unique_ptr<injector>> traced_thread::inject() {
   if (space->system_call_instruction == 0) {
     space->system_call_instruction =

@@ -15,7 +15,7 @@ namespace bts::testing {
 
 // The value of a result; an error fails the test.
 template <typename T>
-T must(result<T> outcome) {
+T must(result<T>&& outcome) {
   if (!outcome) throw std::runtime_error(outcome.error().text());
   return *std::move(outcome);
 }

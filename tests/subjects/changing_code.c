@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 // However code is changed, the newest bytes are the ones that run.
 #include <fcntl.h>
+#include <sys/prctl.h>
 
 #include "subject.h"
 
@@ -66,11 +67,14 @@ static void through_proc(void) {
   CHECK(run(code) == 2);
 }
 
-int main(void) {
+int main(int count, char** arguments) {
+  (void)arguments;
   for (int value = 1; value <= 3; ++value) {
     in_writable_memory(value);
     by_changing_rights(value);
     through_the_file(value);
+    // From here on, a tracer without privilege can't open the process's files in /proc.
+    if (count > 1) CHECK(prctl(PR_SET_DUMPABLE, 0) == 0);
   }
-  through_proc();
+  if (count == 1) through_proc();
 }

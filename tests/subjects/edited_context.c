@@ -27,6 +27,24 @@ static void on_fault(int number, siginfo_t* info, void* context) {
     CHECK(edited == 42);                                                                     \
   } while (0)
 
+// The loop is first entered in its middle, and faults after instructions that must not run twice.
+static long count_in_faulting_loop(void) {
+  long count = 0;
+  asm volatile(
+      "mov $3, %%ecx; xor %%eax, %%eax; lea 1f(%%rip), %%r10; lea 3f(%%rip), %%r11;"
+      "1: ud2;"
+      "2: inc %0; 3: inc %0; inc %0; mov (%%rax), %%eax; dec %%ecx; jnz 2b"
+      : "+d"(count)
+      :
+      : "rax", "rcx", "r10", "r11", "memory");
+  return count;
+}
+
+static void skip_load(int number, siginfo_t* info, void* context) {
+  (void)number, (void)info;
+  ((ucontext_t*)context)->uc_mcontext.gregs[REG_RIP] += 2;
+}
+
 int main(void) {
   handle(SIGSEGV, on_fault, 0);
   handle(SIGILL, on_fault, 0);
@@ -40,4 +58,6 @@ int main(void) {
   FAULT("movabs $0x4141414141414141, %%rax", "call *%%rax", "");
   FAULT("movabs $0x4141414141414141, %%rax; push %%rax", "ret", "pop %%rax");
   CHECK(faults == 7);
+  handle(SIGSEGV, skip_load, 0);
+  CHECK(count_in_faulting_loop() == 8);
 }

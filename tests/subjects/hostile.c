@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
 // Does what its argument says to whatever the tracer has put in its address space.
+#include <pthread.h>
 #include <sys/resource.h>
 
 #include "subject.h"
@@ -31,6 +32,23 @@ static void fill(char* start, size_t size, int byte) {
   asm volatile("rep stosb" : "+D"(start), "+c"(size) : "a"(byte) : "memory");
 }
 
+static volatile int ending;
+
+// Keeps stopping at a system call that the tracer lets it go on with.
+static void* keep_calling(void* unused) {
+  while (!ending) munmap(mmap(NULL, 4096, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), 4096);
+  return unused;
+}
+
+static void evict(char* address) {
+  pthread_t threads[4];
+  for (int i = 0; i < 4; ++i) CHECK(pthread_create(&threads[i], NULL, keep_calling, NULL) == 0);
+  usleep(20000);
+  CHECK(mmap(address, 4096, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) == address);
+  ending = 1;
+  for (int i = 0; i < 4; ++i) CHECK(pthread_join(threads[i], NULL) == 0);
+}
+
 int main(int count, char** arguments) {
   struct found ours[16];
   const int found = find_mappings(ours, 16);
@@ -46,6 +64,8 @@ int main(int count, char** arguments) {
     CHECK(mmap(ours[0].start, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED,
                -1, 0) == ours[0].start);
     fill(ours[0].start, 4 << 20, byte);
+  } else if (strcmp(arguments[1], "evict") == 0) {
+    evict(ours[0].start);
   } else {
     const struct rlimit none = {0, 0};
     closefrom(0);

@@ -6,9 +6,8 @@ int main(void) {
   volatile unsigned* progress =
       mmap(NULL, sizeof *progress, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
   const pid_t child = fork();
-  while (child == 0) {
-    *progress = *progress + 1;
-    usleep(100);
+  if (child == 0) {
+    for (;; usleep(100)) *progress = *progress + 1;
   }
   for (int round = 0; round < 3; ++round) {
     int status = 0;

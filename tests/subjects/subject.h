@@ -34,7 +34,8 @@ static inline void handle(int number, void (*handler)(int, siginfo_t*, void*), i
   memset(&action, 0, sizeof action);
   action.sa_sigaction = handler;
   action.sa_flags = SA_SIGINFO | flags;
-  CHECK(sigaction(number, &action, NULL) == 0);
+  struct sigaction previous;
+  CHECK(sigaction(number, &action, &previous) == 0);
 }
 
 static inline int exit_status_of(pid_t child) {

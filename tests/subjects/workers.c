@@ -20,10 +20,14 @@ static void* compute(void* unused) {
   return unused;
 }
 
+static void* end_at_once(void* unused) {
+  return unused;
+}
+
 static void* start_threads(void* unused) {
   while (!ending) {
     pthread_t thread;
-    CHECK(pthread_create(&thread, NULL, (void* (*)(void*))(void*)getpid, NULL) == 0);
+    CHECK(pthread_create(&thread, NULL, end_at_once, NULL) == 0);
     CHECK(pthread_join(thread, NULL) == 0);
     usleep(2000);
   }

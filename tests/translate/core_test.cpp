@@ -37,18 +37,21 @@ std::vector<registers> registers_in_core(const std::string& path) {
   return threads;
 }
 
-TEST(core_file, has_the_own_registers_of_every_thread) {
+class core_file : public ::testing::TestWithParam<int> {};
+
+TEST_P(core_file, has_the_own_registers_of_every_thread) {
   if (must(read_whole_file("/proc/sys/kernel/core_pattern")) != "core\n") {
     GTEST_SKIP() << "kernel.core_pattern sends core files elsewhere";
   }
   std::string folder = ::testing::TempDir() + "bts-core-XXXXXX";
   ASSERT_NE(mkdtemp(folder.data()), nullptr);
-  session traced = must(session::launch({{subject_program("crashes_while_busy"), folder}},
-                                        {.source = source_kind::translate}));
+  command crashing{{subject_program("crashes_while_busy"), folder}};
+  if (GetParam() == SIGSYS) crashing.arguments.emplace_back("seccomp");
+  session traced = must(session::launch(crashing, {.source = source_kind::translate}));
   const auto mappings = traced.code_mappings(traced.pid());
   const auto text = *std::find_if(mappings.begin(), mappings.end(),
                                   [](const auto& code) { return code->has_file; });
-  EXPECT_EQ(run_to_end(traced), SIGILL | WCOREFLAG);
+  EXPECT_EQ(run_to_end(traced), GetParam() | WCOREFLAG);
 
   std::string core = folder + "/core";
   if (access(core.c_str(), F_OK) != 0) core += "." + std::to_string(traced.pid());
@@ -61,6 +64,8 @@ TEST(core_file, has_the_own_registers_of_every_thread) {
     EXPECT_EQ(regs.gs_base, 0U);
   }
 }
+
+INSTANTIATE_TEST_SUITE_P(signals, core_file, ::testing::Values(SIGILL, SIGSYS));
 
 }  // namespace
 }  // namespace bts::testing

@@ -137,7 +137,7 @@ class generator {
     } else if (kind == 4 && function_ + 3 < function_count) {
       emit(pick(calls), function_name(function_ + 3 + below(function_count - function_ - 3)));
     } else {
-      emit(pick(computations));
+      for (unsigned count = below(8) == 0 ? 12 : 1; count > 0; --count) emit(pick(computations));
     }
   }
 

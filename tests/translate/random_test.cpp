@@ -58,9 +58,9 @@ class random_programs : public ::testing::TestWithParam<unsigned> {
   }
 
   // Stopped at the label `ready`.
-  session start(source_kind source) {
-    session traced =
-        must(session::launch({{path_}, std::nullopt, fix_addresses}, {.source = source}));
+  session start(source_kind source, std::uint64_t cache_bytes = 1 << 20) {
+    session traced = must(session::launch({{path_}, std::nullopt, fix_addresses},
+                                          {.source = source, .code_cache_bytes = cache_bytes}));
     base_ = must(traced.get_registers(traced.pid())).rip - symbols_.at("_start");
     run_to_breakpoint(traced, base_ + symbols_.at("ready"));
     return traced;
@@ -134,7 +134,8 @@ TEST_P(random_programs, run_as_when_stepped) {
   EXPECT_EQ(run_to_end(undisturbed), 0);
   EXPECT_EQ(first_difference(outside_handlers(undisturbed), expected), "");
 
-  session disturbed = start(source_kind::translate);
+  // A small cache has small regions, which end in odd places, and is flushed often.
+  session disturbed = start(source_kind::translate, GetParam() % 2 == 0 ? 1 << 16 : 1 << 20);
   std::size_t checked = 0;
   for (stop last; last.reason != stop_reason::exited;) {
     const registers regs = must(disturbed.get_registers(disturbed.pid()));

@@ -1,5 +1,9 @@
 // SPDX-License-Identifier: MIT
 // The programs in tests/subjects must notice nothing, and their traces must be whole.
+#include <fcntl.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+
 #include <gmock/gmock.h>
 
 #include <bts/verify.hpp>
@@ -67,7 +71,8 @@ TEST_P(repeatable, runs_in_the_cache_with_the_records_of_step) {
 INSTANTIATE_TEST_SUITE_P(subjects, repeatable,
                          ::testing::Values("nested_signals", "edited_context", "own_stepping",
                                            "forks", "vforks", "spawns", "long_jumps", "contexts",
-                                           "lazy_binding", "changing_code", "own_gs"),
+                                           "lazy_binding", "changing_code", "own_gs",
+                                           "raised_faults"),
                          subject_label);
 
 class unrepeatable : public ::testing::TestWithParam<std::string> {};
@@ -135,6 +140,35 @@ TEST(translation, turns_a_scribbled_ring_into_a_gap) {
 
 TEST(translation, moves_out_when_the_program_maps_over_it) {
   expect_whole(run_subject({"hostile", "cover", "0xcc"}));
+  expect_whole(run_subject({"hostile", "evict", "0"}));
+}
+
+TEST(translation, runs_no_stale_code_when_threads_reuse_addresses) {
+  expect_whole(run_subject({"racing_code"}));
+}
+
+TEST(translation, runs_no_stale_code_in_a_process_that_closes_its_proc_files) {
+  const pid_t tracer = fork();
+  if (tracer == 0) {
+    // Root gives up its privileges, but may be the only one who can reach the program.
+    const std::string program =
+        "/proc/self/fd/" + std::to_string(open(subject_program("changing_code").c_str(), O_PATH));
+    constexpr uid_t nobody = 65534;
+    if (getuid() == 0 && (setgid(nobody) != 0 || setuid(nobody) != 0)) _exit(2);
+    prctl(PR_SET_DUMPABLE, 1);
+    session traced =
+        must(session::launch({{program, "undumpable"}}, {.source = source_kind::translate}));
+    _exit(run_to_end(traced) == 0 ? 0 : 1);
+  }
+  int status = -1;
+  ASSERT_EQ(waitpid(tracer, &status, 0), tracer);
+  EXPECT_EQ(status, 0);
+}
+
+TEST(translation, follows_children_whose_creators_are_killed) {
+  session traced = must(
+      session::launch({{subject_program("killed_creators")}}, {.source = source_kind::translate}));
+  EXPECT_EQ(run_to_end(traced), 0);
 }
 
 TEST(translation, needs_no_descriptor_and_no_more_memory) {

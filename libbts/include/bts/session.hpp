@@ -186,7 +186,8 @@ class BTS_API session final : public trace {
   // Returns how many bytes could be read; not_found if none. Breakpoints don't show.
   result<std::size_t> read_memory(pid_t tid, std::uint64_t address, std::span<std::uint8_t> out);
   result<void> write_memory(pid_t tid, std::uint64_t address, std::span<const std::uint8_t> data);
-  // not_found if the address is not mapped. Adding twice is the same as adding once.
+  // not_found if the address is not mapped; unsupported if `step` or `translate` has given up on
+  // the thread. Adding twice is the same as adding once.
   result<void> add_breakpoint(pid_t tid, std::uint64_t address);
   result<void> remove_breakpoint(pid_t tid, std::uint64_t address);
   // Any length and alignment; limit_exceeded if the four debug registers can't cover it.

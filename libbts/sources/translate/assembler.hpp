@@ -36,6 +36,13 @@ class assembler {
     points_.push_back({here(), state, registers, pc});
   }
 
+  // For an instruction that is about to be copied as it is. One point serves a run of those.
+  void mark_copied(std::uint64_t pc) {
+    const point& last = points_.back();
+    if (last.state != phase::copied || last.pc + (here() - last.start) != pc)
+      mark(phase::copied, pc);
+  }
+
   void copy(std::span<const std::uint8_t> code) {
     std::memcpy(cursor_, code.data(), code.size());
     cursor_ += code.size();

@@ -4,6 +4,8 @@
 #include <fcntl.h>
 #include <sys/syscall.h>
 
+#include <algorithm>
+
 namespace bts::translate {
 namespace {
 
@@ -15,17 +17,21 @@ constexpr offset verdicts = 1 << 16;
 constexpr offset known_calls = 512;
 
 constexpr int always_stopped[] = {
-    SYS_mmap,         SYS_munmap,         SYS_mprotect,     SYS_pkey_mprotect,
-    SYS_mremap,       SYS_madvise,        SYS_shmat,        SYS_shmdt,
-    SYS_open,         SYS_openat2,        SYS_creat,        SYS_remap_file_pages,
-    SYS_rt_sigaction, SYS_rt_sigprocmask, SYS_rt_sigreturn, SYS_clone,
-    SYS_clone3,       SYS_fork,           SYS_vfork,        SYS_execve,
-    SYS_execveat,     SYS_prctl,          SYS_seccomp,      SYS_arch_prctl,
-    SYS_rseq,         SYS_membarrier};
+    SYS_mmap,         SYS_munmap,         SYS_mprotect,        SYS_pkey_mprotect,
+    SYS_mremap,       SYS_madvise,        SYS_shmat,           SYS_shmdt,
+    SYS_open,         SYS_openat2,        SYS_creat,           SYS_remap_file_pages,
+    SYS_rt_sigaction, SYS_rt_sigprocmask, SYS_rt_sigreturn,    SYS_clone,
+    SYS_clone3,       SYS_fork,           SYS_vfork,           SYS_execve,
+    SYS_execveat,     SYS_prctl,          SYS_seccomp,         SYS_arch_prctl,
+    SYS_rseq,         SYS_membarrier,     SYS_rt_sigqueueinfo, SYS_rt_tgsigqueueinfo};
 
 constexpr int using_the_mask[] = {SYS_rt_sigpending, SYS_rt_sigtimedwait, SYS_rt_sigsuspend,
                                   SYS_pselect6,      SYS_ppoll,           SYS_epoll_pwait,
                                   SYS_epoll_pwait2,  SYS_io_pgetevents,   SYS_io_uring_enter};
+
+bool is_among(long number, std::span<const int> calls) {
+  return std::find(calls.begin(), calls.end(), number) != calls.end();
+}
 
 offset offset_of(call_filter filter) {
   return call_filters + static_cast<offset>(filter) * call_filter_bytes;
@@ -55,6 +61,14 @@ void write_call_filters(const arena& memory) {
     *memory.data(offset_of(call_filter::masked) + number) = stopped;
 }
 
+void stop_fatal_calls(const arena& memory, const call_policy& policy) {
+  for (offset number = 0; number < known_calls; ++number) {
+    if (!policy.may_kill(number)) continue;
+    *memory.data(offset_of(call_filter::usual) + number) = stopped;
+    *memory.data(offset_of(call_filter::masked) + number) = stopped;
+  }
+}
+
 std::uint64_t filter_address(const arena& memory, call_filter filter) {
   return memory.address(offset_of(filter));
 }
@@ -79,6 +93,7 @@ void emit_system_call(assembler& out, std::uint64_t pc, std::uint64_t next) {
 }
 
 bool is_harmless(const system_call& call, const traced_thread& thread) {
+  if (thread.policy.kills(call)) return false;
   switch (call.number) {
     case SYS_mmap:
     case SYS_munmap:
@@ -102,8 +117,10 @@ bool is_harmless(const system_call& call, const traced_thread& thread) {
     case SYS_epoll_pwait2:
     case SYS_io_uring_enter:
       return call.arguments[4] == 0;
+    case SYS_openat:
+      return (call.arguments[2] & O_ACCMODE) == O_RDONLY;
     default:
-      return false;
+      return !is_among(call.number, always_stopped) && !is_among(call.number, using_the_mask);
   }
 }
 

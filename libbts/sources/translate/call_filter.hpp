@@ -15,6 +15,8 @@ enum class call_filter : std::uint8_t {
 };
 
 void write_call_filters(const arena& memory);
+// Such a call dumps core with no further stop, so the thread must not be in the cache.
+void stop_fatal_calls(const arena& memory, const call_policy& policy);
 std::uint64_t filter_address(const arena& memory, call_filter filter);
 
 // Replaces a `syscall`. Needs the program's r10 and r11 in the control block, and leaves them

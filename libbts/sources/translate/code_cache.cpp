@@ -3,7 +3,6 @@
 
 #include <algorithm>
 
-#include "sources/translate/call_filter.hpp"
 #include "sources/translate/region_emitter.hpp"
 
 namespace bts::translate {
@@ -26,7 +25,6 @@ offset entry_for(const code_cache::entry& known, way by) {
 
 code_cache::code_cache(const arena& memory, address_space& space)
     : memory_(memory), space_(space), lookup_(memory) {
-  write_call_filters(memory);
   flush();
 }
 

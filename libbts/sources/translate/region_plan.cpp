@@ -81,7 +81,7 @@ void region_plan::build(address_space& space, const code_region& mapping, std::u
 
   // Nearest first, so that a budget cuts off the far and cold parts.
   pending_.assign(1, root);
-  for (std::size_t next = 0; next < pending_.size(); ++next) follow(pending_[next]);
+  for (std::size_t next = 0; next < pending_.size();) follow(pending_[next++]);
   std::sort(sorted_.begin(), sorted_.end(),
             [](const auto* a, const auto* b) { return a->decoded.address < b->decoded.address; });
   mark_entries();

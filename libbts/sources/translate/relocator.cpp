@@ -124,12 +124,8 @@ void relocator::emit(const planned_instruction& planned) {
     store_outputs(uses, decoded.next(), spilled);
     return;
   }
-  if (copied_until_ != out_.here() || copied_pc_ != decoded.address) {
-    out_.mark(phase::copied, decoded.address);
-  }
+  out_.mark_copied(decoded.address);
   out_.copy(planned.bytes());
-  copied_until_ = out_.here();
-  copied_pc_ = decoded.next();
   if (decoded.zydis.mnemonic == ZYDIS_MNEMONIC_POPFQ ||
       decoded.zydis.mnemonic == ZYDIS_MNEMONIC_POPF) {
     // If it sets the trap flag, the first trap must follow something that is not the program's.

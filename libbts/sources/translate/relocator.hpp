@@ -50,8 +50,6 @@ class relocator {
   assembler& out_;
   bool r10_loaded_ = false;
   bool r11_loaded_ = false;
-  offset copied_until_ = 0;
-  std::uint64_t copied_pc_ = 0;
 };
 
 bool is_rip_relative(const instruction& decoded);

@@ -3,12 +3,16 @@
 
 #include <sys/syscall.h>
 
+#include "sources/translate/call_filter.hpp"
+
 namespace bts::translate {
 
 result<std::shared_ptr<space_translation>> space_translation::of(traced_thread& thread) {
   address_space& space = *thread.space;
   if (!space.extension) {
     auto memory = BTS_TRY(arena::create(thread, thread.options.code_cache_bytes));
+    write_call_filters(*memory);
+    stop_fatal_calls(*memory, thread.policy);
     space.extension = std::make_shared<space_translation>(std::move(memory), space);
   }
   return std::static_pointer_cast<space_translation>(space.extension);

@@ -98,6 +98,7 @@ result<void> translate_recorder::join_space() {
 void translate_recorder::leave_space() {
   if (space_) space_->remove_thread(native_.log());
   space_.reset();
+  departure_ = {};
   buffer_ = nullptr;
 }
 
@@ -108,8 +109,8 @@ bool translate_recorder::can_use_cache() const {
 }
 
 result<void> translate_recorder::run(run_mode mode) {
-  const departure left = std::exchange(departure_, {});
   if (space_ && space_->is_withdrawn()) leave_space();
+  const departure left = std::exchange(departure_, {});
   if (!space_ && !handed_over_ && !thread_.process->dumping_core) {
     if (auto joined = join_space(); !joined) {
       if (was_killed(joined.error()) || thread_.options.source != source_kind::automatic)
@@ -132,11 +133,14 @@ result<void> translate_recorder::step_natively() {
   const instruction* next = native_.fetch();
   if (next != nullptr && next->zydis.mnemonic == ZYDIS_MNEMONIC_SYSCALL) {
     const system_call call = call_about_to_run(thread_.task.regs());
-    if (space_->is_in_the_way(call)) {
+    if (thread_.policy.kills(call)) {
+      thread_.prepare_for_core_dump();
+    } else if (space_->is_in_the_way(call)) {
       thread_.halt_others();
       space_->withdraw(thread_);
     } else if (call_policy future = thread_.policy; future.note(call, thread_.space->memory)) {
       space_->memory().prepare_for(thread_, future);
+      stop_fatal_calls(space_->memory(), future);
     }
   }
   return native_.step();
@@ -212,7 +216,7 @@ verdict translate_recorder::leave_cache() {
   regs.gs_base = own_gs_base_;
 
   siginfo_t info = task.signal_info();
-  if (task.last_stop() != stop_kind::signal || !is_fault(info)) return verdict::not_mine;
+  if (task.last_stop() != stop_kind::signal || !task.faulted()) return verdict::not_mine;
   if (info.si_signo == SIGSYS) {
     info.si_call_addr = reinterpret_cast<void*>(regs.rip);
     (void)task.set_signal_info(info);
