@@ -5,6 +5,8 @@ find_library(ZYDIS_LIBRARY Zydis REQUIRED)
 pkg_check_modules(BTS_DEPENDENCIES REQUIRED IMPORTED_TARGET GLOBAL libdw libelf libzstd zlib libcap)
 set(dependencies fmt::fmt ${ZYDIS_LIBRARY} PkgConfig::BTS_DEPENDENCIES)
 set(public_headers ${CMAKE_CURRENT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/kernel/uapi)
+# A project in C alone has no C++ compiler to ask for it.
+set(cxx_standard $<$<BOOL:$<CXX_COMPILER_ID>>:cxx_std_20>)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 add_library(bts_static STATIC ${sources})
@@ -14,7 +16,7 @@ set_target_properties(bts_static PROPERTIES
   VISIBILITY_INLINES_HIDDEN ON)
 target_include_directories(bts_static PUBLIC ${public_headers} PRIVATE .)
 target_link_libraries(bts_static PUBLIC bts_instrumentation PRIVATE ${dependencies})
-target_compile_features(bts_static INTERFACE cxx_std_20)
+target_compile_features(bts_static INTERFACE ${cxx_standard})
 # The ABI check reads the types from the debug information.
 target_compile_options(bts_static PRIVATE $<$<CONFIG:Release>:-g -fno-var-tracking>)
 set_source_files_properties(capi/version.cpp PROPERTIES
@@ -32,7 +34,7 @@ target_link_options(bts PRIVATE
   LINKER:--version-script=${export_map} LINKER:-z,defs,-z,relro,-z,now,--as-needed)
 target_include_directories(bts INTERFACE "$<BUILD_INTERFACE:${public_headers}>")
 target_link_libraries(bts PUBLIC $<BUILD_INTERFACE:bts_instrumentation> PRIVATE ${dependencies})
-target_compile_features(bts INTERFACE cxx_std_20)
+target_compile_features(bts INTERFACE ${cxx_standard})
 
 add_library(bts::bts ALIAS bts)
 add_library(bts::static ALIAS bts_static)
