@@ -33,6 +33,13 @@ bool switches_contexts(const place& where) {
          name.find("longjmp") != std::string_view::npos;
 }
 
+bool is_lazy_binder(const call_frame& frame) {
+  const place& entry = *frame.entry;
+  return frame.origin == frame_origin::tail_call && entry.module &&
+         entry.module->name.starts_with("ld-") && entry.function &&
+         (entry.is_stub() || !entry.function->has_name());
+}
+
 class stack_walker {
  public:
   // `known_callers` is what an earlier walk over the same records revealed.
@@ -123,7 +130,7 @@ class stack_walker {
     const place* site = taken.from;
     // A stub gives way to its target, or a later use of the lazy binder would look like a loop.
     if (const call_frame& top = stack_.frames.back();
-        top.origin == frame_origin::tail_call && top.entry->is_stub()) {
+        top.origin == frame_origin::tail_call && top.is_stub) {
       site = top.call_site;
       leave_to(stack_.frames.size() - 1, frame_end::returned);
     }
@@ -132,7 +139,9 @@ class stack_walker {
     for (std::size_t index = first; index < kept; ++index)
       if (stack_.frames[index].entry == taken.to) kept = index;
     leave_to(kept, frame_end::returned);
-    enter({taken.to, site, frame_origin::tail_call});
+    call_frame frame{taken.to, site, frame_origin::tail_call};
+    frame.is_stub = taken.from->is_stub() && is_lazy_binder(frame);
+    enter(frame);
   }
 
   void on_return(const resolved_branch& taken) {
@@ -147,6 +156,9 @@ class stack_walker {
   [[gnu::noinline]] void on_unexpected_return(const resolved_branch& taken, std::size_t base) {
     const call_frame frame = stack_.frames[base];
     const place& target = *taken.to;
+    // On i386, the lazy binder enters the function that it has found with a return.
+    if (stack_.frames.back().is_stub && is_lazy_binder(stack_.frames.back()))
+      return tail_call(taken);
     if (is_retpoline(frame, taken)) {
       leave_to(base, frame_end::returned);
       return stack_.find_plain_return(target) ? on_return(taken) : on_jump(taken, true);
@@ -274,6 +286,7 @@ class stack_walker {
 
   void enter(call_frame frame, std::uint8_t call_length = 0) {
     frame.since = now_;
+    frame.is_stub |= frame.entry->is_stub();
     stack_.frames.push_back(frame);
     stack_.call_lengths.push_back(call_length);
     if (observer_) observer_->on_enter(stack_.frames, now_, false);

@@ -62,11 +62,9 @@ slot_names name_slots(const elf_image& image, const std::vector<elf_symbol>& sym
 // The slot that the entry jumps through. Linkers put different things before that jump, so each
 // offset is tried; only a true jump will name a slot that has a relocation.
 std::string_view name_plt_entry(const elf_image& image, std::span<const std::uint8_t> code,
-                                std::uint64_t address, const slot_names& names) {
+                                std::uint64_t address, std::uint64_t ebx, const slot_names& names) {
   constexpr std::size_t jump_size = 6;
   constexpr std::uint8_t through_address = 0x25, through_ebx = 0xa3;
-  const elf_section* table = image.section(".got.plt");
-  if (!table) table = image.section(".got");
   for (std::size_t at = 0; at + jump_size <= code.size(); ++at) {
     if (code[at] != 0xff || (code[at + 1] != through_address && code[at + 1] != through_ebx))
       continue;
@@ -74,7 +72,7 @@ std::string_view name_plt_entry(const elf_image& image, std::span<const std::uin
     std::memcpy(&displacement, &code[at + 2], sizeof displacement);
     std::uint64_t slot = address + at + jump_size + displacement;
     if (image.is_32_bit()) {
-      const std::uint64_t base = code[at + 1] == through_ebx && table ? table->header.sh_addr : 0;
+      const std::uint64_t base = code[at + 1] == through_ebx ? ebx : 0;
       slot = static_cast<std::uint32_t>(base + displacement);
     }
     if (const auto found = names.find(slot); found != names.end()) return found->second;
@@ -87,6 +85,23 @@ std::size_t plt_entry_size(const elf_image& image, const elf_section& section) {
   const auto code = section.contents();
   const bool has_no_lazy_part = section.name == ".plt.got" || !image.section(".dynamic");
   return has_no_lazy_part && code.size() >= 8 && code[0] == 0xff && code[6] == 0x66 ? 8 : 16;
+}
+
+std::vector<elf_symbol> read_plt_entries(const elf_image& image, std::uint64_t ebx,
+                                         const slot_names& names) {
+  std::vector<elf_symbol> entries;
+  for (const elf_section& section : image.sections()) {
+    if (!section.name.starts_with(".plt") && section.name != ".iplt") continue;
+    const auto code = section.contents();
+    const std::size_t size = plt_entry_size(image, section);
+    for (std::size_t at = 0; at + size <= code.size(); at += size) {
+      const std::uint64_t address = section.header.sh_addr + at;
+      entries.push_back({address, size, address + size,
+                         name_plt_entry(image, code.subspan(at, size), address, ebx, names),
+                         function_origin::plt_entry});
+    }
+  }
+  return entries;
 }
 
 }  // namespace
@@ -111,19 +126,20 @@ void add_symbols(const elf_image& image, std::vector<elf_symbol>& symbols) {
   }
 }
 
+// In i386 code %ebx points to .got.plt or, with some linkers, to .got: the better fit tells which.
 void add_plt_entries(const elf_image& image, std::vector<elf_symbol>& symbols) {
   const slot_names names = name_slots(image, symbols);
-  for (const elf_section& section : image.sections()) {
-    if (!section.name.starts_with(".plt") && section.name != ".iplt") continue;
-    const auto code = section.contents();
-    const std::size_t size = plt_entry_size(image, section);
-    for (std::size_t at = 0; at + size <= code.size(); at += size) {
-      const std::uint64_t address = section.header.sh_addr + at;
-      symbols.push_back({address, size, address + size,
-                         name_plt_entry(image, code.subspan(at, size), address, names),
-                         function_origin::plt_entry});
-    }
-  }
+  const auto read_with = [&](std::string_view table_name) {
+    const elf_section* table = image.section(table_name);
+    return read_plt_entries(image, table ? table->header.sh_addr : 0, names);
+  };
+  const auto unnamed = [](const std::vector<elf_symbol>& entries) {
+    return std::ranges::count(entries, std::string_view(), &elf_symbol::name);
+  };
+  std::vector<elf_symbol> entries = read_with(".got.plt");
+  if (image.is_32_bit())
+    if (auto others = read_with(".got"); unnamed(others) < unnamed(entries)) entries.swap(others);
+  symbols.insert(symbols.end(), entries.begin(), entries.end());
 }
 
 }  // namespace bts

@@ -5,4 +5,4 @@ set -euo pipefail
 run_cases=$(dirname "${BASH_SOURCE[0]}")/run_cases.sh
 
 "$run_cases" "$1" hardware verify:jit report:unloaded_plugin
-"$run_cases" "$1" trap verify:static_program,32_bit_program
+"$run_cases" "$1" trap verify:one_removed_record

@@ -25,6 +25,7 @@ struct call_frame {
   frame_origin origin = frame_origin::call;
   int signal = 0;
   sequence_number since = 0;
+  bool is_stub = false;  // As place::is_stub(), which can't tell a lazy binder that has no name.
 };
 
 // Outermost first.

@@ -123,6 +123,7 @@ case_clean_exit() {
 }
 
 case_snapshot_of_a_hang() {
+  touch err
   "$build/bin/btstrace" record --source "$source_name" -o final -- "$programs/crashes" hang 2>err &
   local recorder=$! snapshot=''
   for _ in {1..600}; do

@@ -26,6 +26,7 @@ case_32_bit_program() {
   view calls --runtime
   expect ' inner  7 calls'
   expect ' puts@plt  1 call'
+  refute 'stack switch'
 }
 
 case_ls() {

@@ -43,7 +43,7 @@ void call_tree::on_enter(call_stack stack, sequence_number, bool resumed) {
   const bool is_wanted = origin == frame_origin::inferred || origin == frame_origin::signal ||
                          (outer.speaks_for_program && (takes_over || !outer.is_left_out));
   const bool is_own = !is_runtime(*frame.entry);
-  if (!keeps_runtime_ && (frame.entry->is_stub() || !(is_own || is_wanted)))
+  if (!keeps_runtime_ && (frame.is_stub || !(is_own || is_wanted)))
     return open_.push_back({outer.node, origin, true, is_wanted});
 
   const node_id id = child_of(outer.node, frame, origin);

@@ -8,6 +8,7 @@
 
 #include <bts/escape.hpp>
 
+#include "views/find_newest.hpp"
 #include "views/wording.hpp"
 
 namespace bts::tool {
@@ -34,9 +35,9 @@ std::string_view verb_of(branch_kind kind) {
 
 // The innermost frame that the program's own code entered.
 const call_frame* innermost_own_call(call_stack stack) {
-  for (auto frame = stack.rbegin(); frame != stack.rend(); ++frame)
-    if (frame->call_site && !is_runtime(*frame->call_site)) return &*frame;
-  return nullptr;
+  return find_newest(stack, [](const call_frame& frame) {
+    return frame.call_site && !is_runtime(*frame.call_site);
+  });
 }
 
 std::string callee_text(const call_frame& frame) {
@@ -55,9 +56,8 @@ const call_frame* find_call(call_stack stack, std::string_view callee) {
 
 // The frame that the innermost one would return from.
 const call_frame* returning_frame(call_stack stack) {
-  for (auto frame = stack.rbegin(); frame != stack.rend(); ++frame)
-    if (frame->origin != frame_origin::tail_call) return &*frame;
-  return nullptr;
+  return find_newest(
+      stack, [](const call_frame& frame) { return frame.origin != frame_origin::tail_call; });
 }
 
 class signal_explainer {
@@ -150,12 +150,11 @@ class signal_explainer {
     const std::string where = fmt::format(" in thread {}", gone.how.by_tid);
     for (const thread_info& other : code_.source().threads()) {
       if (other.tid != gone.how.by_tid) continue;
-      const std::span<const event> events = code_.source().events(other.id);
-      for (auto each = events.rbegin(); each != events.rend(); ++each) {
-        const auto* unmapped = std::get_if<code_unmapped>(&each->what);
-        if (unmapped && unmapped->start == gone.how.start && unmapped->by_tid == other.tid)
-          return unloader_text(other, each->sequence, where);
-      }
+      const event* own = find_newest(code_.source().events(other.id), [&](const event& each) {
+        const auto* unmapped = std::get_if<code_unmapped>(&each.what);
+        return unmapped && unmapped->start == gone.how.start && unmapped->by_tid == other.tid;
+      });
+      if (own) return unloader_text(other, own->sequence, where);
     }
     return "unloaded" + where;
   }

@@ -5,9 +5,9 @@
 
 #include <fmt/core.h>
 
-
 #include "messages.hpp"
 #include "views/crash_cause.hpp"
+#include "views/find_newest.hpp"
 #include "views/stack_printer.hpp"
 #include "views/step_printer.hpp"
 #include "views/wording.hpp"
@@ -83,21 +83,13 @@ class last_steps {
   std::uint64_t stay_length_ = 0;
 };
 
-template <typename Event>
-const event* find_last(std::span<const event> events) {
-  const auto found = std::find_if(events.rbegin(), events.rend(), [](const event& happened) {
-    return std::holds_alternative<Event>(happened.what);
-  });
-  return found == events.rend() ? nullptr : &*found;
-}
-
 // Where the thread was last known to be.
 const place* last_position(resolver& code, thread_id thread, const history& records,
                            call_stack stack) {
   const sequence_number now = records.range().total;
   if (const event* fatal = find_fatal_signal(code.source(), thread))
     return &code.locate(thread, now, std::get<signal_delivered>(fatal->what).pc);
-  if (const event* end = find_last<thread_ended>(code.source().events(thread)))
+  if (const event* end = find_newest_event<thread_ended>(code.source().events(thread)))
     if (const std::uint64_t pc = std::get<thread_ended>(end->what).pc; pc != 0)
       return &code.locate(thread, now, pc);
   if (stack.empty()) return nullptr;
@@ -119,7 +111,7 @@ void print_crash_heading(resolver& code, const thread_info& thread, const event&
 void print_plain_heading(resolver& code, const thread_info& thread, const place* position,
                          output& out) {
   std::string text = thread_text(thread);
-  const event* end = find_last<thread_ended>(code.source().events(thread.id));
+  const event* end = find_newest_event<thread_ended>(code.source().events(thread.id));
   const auto* ended = end ? &std::get<thread_ended>(end->what) : nullptr;
   text += ended && !ended->detached ? " " + wait_status_text(ended->wait_status) : " was last seen";
   out.line(text + (position ? " in " + place_text(code, *position) : ""), style::heading);
@@ -150,7 +142,7 @@ bool starts_with_thread(std::span<const event> events, const call_frame& outermo
 }  // namespace
 
 const event* find_fatal_signal(const trace& source, thread_id thread) {
-  const event* last = find_last<signal_delivered>(source.events(thread));
+  const event* last = find_newest_event<signal_delivered>(source.events(thread));
   return last && std::get<signal_delivered>(last->what).handler == 0 ? last : nullptr;
 }
 

@@ -8,6 +8,7 @@
 #include <bts/escape.hpp>
 
 #include "views/crash_report.hpp"
+#include "views/find_newest.hpp"
 #include "views/view_command.hpp"
 #include "views/wording.hpp"
 
@@ -31,11 +32,9 @@ std::string ending_text(const run_info& run) {
 
 // Whether the thread was still at work when the run ended, or the recording did.
 bool was_cut_short(const trace& source, const thread_info& thread) {
-  const std::span<const event> events = source.events(thread.id);
-  for (auto each = events.rbegin(); each != events.rend(); ++each)
-    if (const auto* end = std::get_if<thread_ended>(&each->what))
-      return end->detached || WIFSIGNALED(end->wait_status);
-  return true;
+  const event* last = find_newest_event<thread_ended>(source.events(thread.id));
+  const auto* end = last ? &std::get<thread_ended>(last->what) : nullptr;
+  return !end || end->detached || WIFSIGNALED(end->wait_status);
 }
 
 // After a fault, the other threads are bystanders. After a signal from outside, such as a

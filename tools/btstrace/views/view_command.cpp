@@ -7,7 +7,6 @@
 #include <algorithm>
 #include <cerrno>
 
-
 #include "messages.hpp"
 
 namespace bts::tool {
