@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* For the programs beside this file. Each checks one thing about itself, and exits 0 if it holds. */
+/* For the programs beside this file. Each checks one thing of itself, and exits 0 if it holds. */
 #ifndef SUBJECT_H
 #define SUBJECT_H
 
