@@ -6,7 +6,7 @@ target_link_options(record_subject PRIVATE -static -nostdlib -no-pie)
 bts_add_test(record_test
   command_test.cpp process.cpp recording.cpp signal_test.cpp trace_test.cpp)
 target_compile_definitions(record_test PRIVATE SUBJECT="$<TARGET_FILE:record_subject>")
-add_dependencies(record_test btstrace record_subject)
+add_dependencies(record_test btstrace record_subject subject_narrow)
 
 add_test(NAME record_in_guest
   COMMAND ${PROJECT_SOURCE_DIR}/scripts/vm -- ${CMAKE_CURRENT_SOURCE_DIR}/guest_test.sh

@@ -112,6 +112,15 @@ TEST_F(recording, does_not_start_the_program_if_the_trace_cannot_be_written) {
   EXPECT_THAT(ended.err, HasSubstr(path + ": No such file"));
 }
 
+TEST_F(recording, fails_if_a_named_source_has_to_give_up_on_the_program) {
+  const ending ended = run({tool, "record", "--source", "translate", "-o", path, "--", "env",
+                            BTS_BUILD_DIR "/tests/subjects/narrow"});
+  EXPECT_EQ(ended.status, 125);
+  EXPECT_THAT(ended.err, HasSubstr("runs on unrecorded"));
+  EXPECT_THAT(ended.err, HasSubstr("32-bit"));
+  EXPECT_TRUE(trace_file::open(path));
+}
+
 TEST_F(recording, writes_to_a_device_and_leaves_it_a_device) {
   path = "/dev/null";
   EXPECT_EQ(run(record({subject}), "lq").status, quit_status);
