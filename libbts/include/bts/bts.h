@@ -2,15 +2,16 @@
 /*
  * The C interface of libbts: sessions, histories, events and trace files.
  *
- * Each call does what its namesake in session.hpp, trace.hpp, history.hpp or trace_file.hpp does,
- * and fails in the same ways. The threading rules are in libbts(3).
+ * Each call does what its namesake in session.hpp, source.hpp, trace.hpp, history.hpp or
+ * trace_file.hpp does, and fails in the same ways. The threading rules are in libbts(3).
  *
  * A call that can fail returns NULL or an error, which the caller frees. Any such call may fail
  * with BTS_ERROR_NO_MEMORY. Pointers must not be NULL unless that is said; the _free calls take it.
  *
  * A struct that begins with `size` only ever grows at its end. Set `size` to its sizeof before
  * passing it, in either direction. Fields that the other side doesn't know count as zero; a nonzero
- * one that the library doesn't know is BTS_ERROR_UNSUPPORTED. Enumerations may grow too.
+ * one that the library doesn't know is BTS_ERROR_UNSUPPORTED. Enumerations may grow too, and an
+ * unknown source, watch kind or end of a run is BTS_ERROR_INVALID_ARGUMENT.
  */
 #ifndef BTS_BTS_H
 #define BTS_BTS_H

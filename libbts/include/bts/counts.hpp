@@ -39,6 +39,7 @@ struct execution_counts {
   std::uint64_t gaps = 0;  // Gap records that stand for lost branches.
 };
 
+// Adds up all the records of `threads`. The places last as long as `code`.
 BTS_API execution_counts count_execution(resolver& code, std::span<const thread_id> threads);
 
 struct instruction_count {

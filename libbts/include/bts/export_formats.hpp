@@ -33,6 +33,7 @@ inline constexpr export_format all_export_formats[] = {
 
 // The enumerator's name; "llvm-profgen" for the last.
 BTS_API std::string_view name(export_format format);
+// Nothing unless `text` is one of those.
 BTS_API std::optional<export_format> parse_export_format(std::string_view text);
 
 struct export_options {

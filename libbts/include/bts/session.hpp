@@ -109,9 +109,10 @@ struct notification {
 // ptrace binds tracees to one thread: make all calls, and read the histories of live threads,
 // from the thread that created the session. Separate sessions are independent.
 //
-// Calls that take a `tid` fail with not_found if it is no live thread of the session, and, if they
-// need it stopped, with not_stopped. Any call may fail with `system`. A stopped thread shows the
-// program's own registers and memory under every source.
+// Calls that take a `tid` or a `pid` fail with not_found if it is no live thread or process of the
+// session, and, if they need it stopped, with not_stopped. Any call may fail because a system call
+// did: with permission_denied, not_found or busy if the errno says so, and otherwise with `system`.
+// A stopped thread shows the program's own registers and memory under every source.
 class BTS_API session final : public trace {
  public:
   // Both return with every thread stopped, a launched program at its first instruction. They fail
@@ -155,6 +156,7 @@ class BTS_API session final : public trace {
   // passes it, unless its program counter was changed or the breakpoint removed since. Job control
   // is served inside: after a stop signal, threads count as running until SIGCONT.
 
+  // Both need the thread stopped. invalid_argument unless `signal` is from 0 to 64.
   result<void> resume(pid_t tid, int signal = 0);
   result<void> step(pid_t tid, int signal = 0);
   // Resumes every stopped thread, with no signal.
@@ -185,16 +187,20 @@ class BTS_API session final : public trace {
 
   // Returns how many bytes could be read; not_found if none. Breakpoints don't show.
   result<std::size_t> read_memory(pid_t tid, std::uint64_t address, std::span<std::uint8_t> out);
+  // not_found if any of it can't be written; the part before that may have been.
   result<void> write_memory(pid_t tid, std::uint64_t address, std::span<const std::uint8_t> data);
   // not_found if the address is not mapped; unsupported if `step` or `translate` has given up on
   // the thread. Adding twice is the same as adding once.
   result<void> add_breakpoint(pid_t tid, std::uint64_t address);
+  // not_found if there is none.
   result<void> remove_breakpoint(pid_t tid, std::uint64_t address);
-  // Any length and alignment; limit_exceeded if the four debug registers can't cover it.
+  // Any length and alignment; limit_exceeded if the four debug registers can't cover it, and
+  // invalid_argument if it is empty or not all in user space.
   result<void> add_watchpoint(pid_t tid, std::uint64_t address, std::size_t size, watch_kind kind);
+  // not_found unless one was added with the same address, size and kind.
   result<void> remove_watchpoint(pid_t tid, std::uint64_t address, std::size_t size,
                                  watch_kind kind);
-  // The code that is mapped now, by address.
+  // The code that is mapped now, by address. Empty for an unknown thread.
   [[nodiscard]] std::vector<std::shared_ptr<const code_mapping>> code_mappings(pid_t tid) const;
 
   // The trace. All of it can be read while threads run and after they have ended.
@@ -204,10 +210,11 @@ class BTS_API session final : public trace {
   [[nodiscard]] std::span<const event> events(thread_id thread) const override;
   // The newest thread that has or had this kernel id.
   [[nodiscard]] std::optional<thread_info> find_thread(pid_t tid) const;
+  // not_found for an unknown or forgotten thread.
   [[nodiscard]] result<thread_counters> counters(thread_id thread) const;
   // Call before saving a trace of live threads: brings names, saved code and the sink up to date.
   void checkpoint();
-  // Frees an ended thread's records and events, and drops it from threads().
+  // Frees an ended thread's records and events, and drops it from threads(). Ignores any other.
   void forget(thread_id thread);
 
  private:

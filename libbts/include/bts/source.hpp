@@ -19,10 +19,11 @@ inline constexpr source_kind all_sources[] = {source_kind::translate, source_kin
 
 // "auto", "translate", "hardware", "trap" or "step".
 BTS_API std::string_view name(source_kind source);
+// Nothing unless `text` is one of those.
 BTS_API std::optional<source_kind> parse_source(std::string_view text);
 
 // Tries the source on a short-lived child process. The error says why it can't be used on this
-// machine, and what would help.
+// machine, and what would help; its codes are those of session::launch().
 BTS_API result<void> probe(source_kind source);
 
 }  // namespace bts

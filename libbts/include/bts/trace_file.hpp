@@ -66,6 +66,8 @@ class BTS_API trace_writer final : public trace_sink {
   void describe(const run_info& run);
   void add_jit_map(pid_t pid, std::string_view contents);
 
+  // The next three fail as status() says, also for a failure of an earlier call.
+
   // Puts the file at its path now, so that what has been written survives the writer's death.
   result<void> publish();
   // Makes what has been written so far a whole trace. Writing may go on afterwards: until the next
@@ -75,11 +77,12 @@ class BTS_API trace_writer final : public trace_sink {
   // the path alone, and a published one holds the chunks that were written whole.
   result<void> finish();
   // A second writer for the same path that starts with all that this one was given: for a snapshot
-  // that later writing leaves alone. unsupported once published, and for a pipe or a device.
+  // that later writing leaves alone. unsupported once published, and for a pipe or a device; also
+  // fails as status() says, or if the copy can't be written.
   result<trace_writer> duplicate();
 
-  // The first failure: `system` with the errno of the write, or invalid_argument if a thread's
-  // records went backwards or an event was too large for the format.
+  // The first failure: `system`, permission_denied, not_found or busy, with the errno of the write;
+  // or invalid_argument if a thread's records went backwards or an event was too large to store.
   [[nodiscard]] result<void> status() const;
   [[nodiscard]] std::uint64_t records_written() const;
   [[nodiscard]] std::uint64_t bytes_written() const;

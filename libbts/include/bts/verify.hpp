@@ -40,6 +40,7 @@ struct verification {
   std::vector<continuity_break> breaks;  // The first of them.
 };
 
+// Counts every break, and describes the first `max_breaks`.
 BTS_API verification verify(resolver& code, thread_id thread, std::size_t max_breaks = 10);
 
 }  // namespace bts
