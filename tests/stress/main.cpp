@@ -95,7 +95,9 @@ void cycle_module(const char* path) {
   board->unloading = true;
   unload_module();
   board->note(occurrence::unload);
+  board->loading = true;
   load_module(path);
+  board->loading = false;
   board->unloading = false;
 }
 

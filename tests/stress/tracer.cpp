@@ -132,6 +132,7 @@ void check_end(int status) {
 }
 
 void run_tracer(std::uint64_t seed) {
+  while (board->loading) usleep(100'000);
   tracer(seed).run();
   _exit(0);
 }
