@@ -23,10 +23,10 @@ pid_t peek_any_child(int flags) {
   return info.si_pid;
 }
 
-void add_to_poll_set(unique_fd& set, int descriptor, std::uint64_t tag) {
+bool add_to_poll_set(unique_fd& set, int descriptor, std::uint64_t tag) {
   if (!set) set = unique_fd(epoll_create1(EPOLL_CLOEXEC));
   epoll_event wanted{EPOLLIN, {.u64 = tag}};
-  epoll_ctl(set.get(), EPOLL_CTL_ADD, descriptor, &wanted);
+  return set && epoll_ctl(set.get(), EPOLL_CTL_ADD, descriptor, &wanted) == 0;
 }
 
 }  // namespace
@@ -113,9 +113,12 @@ result<int> tracer::descriptor() {
   sigaddset(&signals, SIGCHLD);
   wakeup_ = unique_fd(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
   if (wakeup_) child_signals_ = unique_fd(signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK));
-  if (!child_signals_) return errno_error("can't create a descriptor to poll");
-  add_to_poll_set(poll_set_, child_signals_.get(), not_a_ring);
-  add_to_poll_set(poll_set_, wakeup_.get(), not_a_ring);
+  if (!child_signals_ || !add_to_poll_set(poll_set_, child_signals_.get(), not_a_ring) ||
+      !add_to_poll_set(poll_set_, wakeup_.get(), not_a_ring)) {
+    const error failure = errno_error("can't create a descriptor to poll");
+    child_signals_.reset();
+    return failure;
+  }
   statuses_may_wait_ = true;
   update_wakeup();
   return poll_set_.get();
@@ -134,7 +137,11 @@ void tracer::update_wakeup() {
 void tracer::watch_ring(thread_state& thread) {
   const int ring = thread.recording->descriptor();
   if (ring < 0 || options_.watermark == 0) return;
-  add_to_poll_set(poll_set_, ring, static_cast<std::uint64_t>(thread.info.id));
+  if (!add_to_poll_set(poll_set_, ring, static_cast<std::uint64_t>(thread.info.id))) {
+    thread.tell(
+        notice::level::warning,
+        errno_error("can't watch the ring of thread " + std::to_string(thread.info.tid)).text());
+  }
 }
 
 void tracer::unwatch_ring(thread_state& thread) {

@@ -16,7 +16,7 @@ class gdb_command final : public subcommand {
     options.size("--last", last_, "Records kept for each thread (default 65536)");
     options.id("-p,--pid", "PID", attach_, "Debug a running process");
     options.undeclared(gdb_options_);
-    options.command(program_, "[GDB OPTION...] (-p PID | -- PROGRAM ARG...)");
+    options.command(program_, "Other options go to GDB. Without -p, end with: -- PROGRAM [ARG...]");
   }
 
   int run() override {

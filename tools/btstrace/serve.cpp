@@ -17,7 +17,7 @@ class serve_command final : public subcommand {
     options.id("--attach", "PID", attach_, "Debug a running process");
     options.positional("ADDRESS", address_,
                        "HOST:PORT, :PORT for loopback, or - for standard input and output");
-    options.command(program_, "PROGRAM ARG...");
+    options.command(program_, "The program to debug follows ADDRESS: PROGRAM [ARG...]");
   }
 
   int run() override {
