@@ -68,10 +68,6 @@ handled tracer::dispatch(thread_state& thread, int wait_status) {
   const std::optional<verdict> owner = BTS_TRY(thread.examine(wait_status));
   if (!owner) return std::nullopt;
   const stop_kind kind = thread.task.last_stop();
-  // A handler may have been installed at the last moment, or a filter may kill one thread only.
-  if (thread.process->dumping_core == &thread && (thread.call || kind != stop_kind::system_call)) {
-    thread.process->dumping_core = nullptr;
-  }
   if (kind == stop_kind::exiting) return on_exiting(thread);
   const bool entered_handler = finish_delivery(thread);
   if (kind != stop_kind::system_call) manage_eintr(thread);
