@@ -21,7 +21,7 @@
 #include "hook.h"
 #include "slot.h"
 #include "tracee.h"
-#include "vsyscall.h"
+#include "unobserved.h"
 
 /* As the processor writes it. */
 struct bts_stored {
@@ -128,6 +128,7 @@ static void bts_hardware_suspend(struct bts_tracee *tracee)
 {
 	bts_hardware_flush(tracee);
 	this_cpu_write(bts_batch.armed, false);
+	bts_rule_out_uprobe(tracee);
 	bts_follow_vsyscall(tracee);
 }
 
@@ -138,6 +139,7 @@ static void bts_hardware_resume(struct bts_tracee *tracee, struct pt_regs *regs)
 	bool held = bts_slot_held(hardware->claim);
 
 	bts_follow_vsyscall(tracee);
+	bts_follow_uprobe(tracee);
 	if (!held && !hardware->slot_lost)
 		bts_record_gap(tracee, PTRACE_BTS_GAP_SLOT_LOST, regs->ip);
 	hardware->slot_lost = !held;

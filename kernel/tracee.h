@@ -46,6 +46,7 @@ struct bts_tracee {
 	struct bts_trap trap;
 	struct bts_hardware hardware;
 	unsigned long vsyscall_ip; /* where the thread entered the vsyscall page, or 0 */
+	unsigned long uprobe_ip;   /* a breakpoint just hit, in a process with uprobes; or 0 */
 
 	/* The SIGNAL stop; see stop.c. */
 	u64 stop_at_room;

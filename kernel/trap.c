@@ -22,7 +22,7 @@
 
 #include "stop.h"
 #include "tracee.h"
-#include "vsyscall.h"
+#include "unobserved.h"
 
 /* A trap is certain to be held back by the first of several loads of SS only. */
 #define BTS_MAX_SS_LOADS 8
@@ -102,14 +102,6 @@ static bool bts_uprobe_is_stepping(void)
 #endif
 }
 
-/* A breakpoint that led to no signal was a uprobe's. */
-static void bts_follow_uprobe(struct bts_tracee *tracee)
-{
-	if (tracee->trap.uprobe_ip)
-		bts_record_gap(tracee, PTRACE_BTS_GAP_UNOBSERVED, tracee->trap.uprobe_ip);
-	tracee->trap.uprobe_ip = 0;
-}
-
 static void bts_trap_resume(struct bts_tracee *tracee, struct pt_regs *regs)
 {
 	struct bts_trap *trap = &tracee->trap;
@@ -142,8 +134,7 @@ static void bts_trap_resume(struct bts_tracee *tracee, struct pt_regs *regs)
 static void bts_trap_suspend(struct bts_tracee *tracee)
 {
 	bts_cancel_step(&tracee->trap, current_pt_regs());
-	if (sigismember(&current->pending.signal, SIGTRAP))
-		tracee->trap.uprobe_ip = 0;
+	bts_rule_out_uprobe(tracee);
 	bts_follow_vsyscall(tracee);
 }
 
@@ -229,7 +220,7 @@ static void bts_breakpoint_trap(struct bts_tracee *tracee, struct pt_regs *regs)
 {
 	bts_tracee_suspend(tracee);
 	if (test_bit(MMF_HAS_UPROBES, &current->mm->flags))
-		tracee->trap.uprobe_ip = regs->ip - 1;
+		tracee->uprobe_ip = regs->ip - 1;
 }
 
 /* Both exceptions arrive here with interrupts off, so the thread has not left its CPU. */

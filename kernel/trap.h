@@ -27,7 +27,6 @@ struct bts_trap {
 	unsigned long rseq_absent;     /* what could not be read then, or 0 */
 	unsigned long rseq_requested;  /* what was last asked to be faulted in */
 
-	unsigned long uprobe_ip; /* a breakpoint just hit, in a process with uprobes; or 0 */
 };
 
 #endif /* BTS_TRAP_H */

@@ -1,11 +1,12 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
  * The kernel emulates the functions of the vsyscall page, their return too, or
- * sends a signal. No source sees that return, so it becomes a gap.
- * Both calls need the tracee's lock, and the thread to be current.
+ * sends a signal. It also runs the instruction under a uprobe. No source sees
+ * either, so each becomes a gap.
+ * All calls need the tracee's lock, and the thread to be current.
  */
-#ifndef BTS_VSYSCALL_H
-#define BTS_VSYSCALL_H
+#ifndef BTS_UNOBSERVED_H
+#define BTS_UNOBSERVED_H
 
 #include <linux/sched/signal.h>
 #include <linux/sched/task_stack.h>
@@ -32,4 +33,19 @@ static inline void bts_follow_vsyscall(struct bts_tracee *tracee)
 	tracee->vsyscall_ip = 0;
 }
 
-#endif /* BTS_VSYSCALL_H */
+/* For a source's @suspend: a breakpoint that has led to a signal was no uprobe's. */
+static inline void bts_rule_out_uprobe(struct bts_tracee *tracee)
+{
+	if (sigismember(&current->pending.signal, SIGTRAP))
+		tracee->uprobe_ip = 0;
+}
+
+/* For a source's @resume. */
+static inline void bts_follow_uprobe(struct bts_tracee *tracee)
+{
+	if (tracee->uprobe_ip)
+		bts_record_gap(tracee, PTRACE_BTS_GAP_UNOBSERVED, tracee->uprobe_ip);
+	tracee->uprobe_ip = 0;
+}
+
+#endif /* BTS_UNOBSERVED_H */
