@@ -99,7 +99,7 @@ result<void> tracer::deliver(thread_state& thread, int signal) {
   if (thread.is_recorded()) thread.recording->before_diversion();
   BTS_TRY(thread.shield.reveal(thread.task));
   if (thread.space->extension && thread.space->threads.size() > 1 && dumps_core(thread, signal)) {
-    thread.prepare_for_core_dump();
+    thread.keep_others_native();
   }
   siginfo_t info = thread.task.signal_info();
   if (info.si_signo != signal) info = {.si_signo = signal, .si_code = SI_USER};

@@ -61,8 +61,7 @@ void thread_state::wait_until_halted() {
 }
 
 result<void> thread_state::run(run_mode how) {
-  // A handler was installed at the last moment.
-  if (process->dumping_core == this) process->dumping_core = nullptr;
+  if (process->keeps_others_native == this) process->keeps_others_native = nullptr;
   if (!unrecorded_) {
     auto started = recording->run(how);
     if (started || was_killed(started.error())) return started;
@@ -80,8 +79,7 @@ void thread_state::give_up(const error& cause) {
 }
 
 void thread_state::finish_recording() {
-  // A seccomp filter can kill just the one thread.
-  if (process->dumping_core == this) process->dumping_core = nullptr;
+  if (process->keeps_others_native == this) process->keeps_others_native = nullptr;
   if (!unrecorded_) recording->finish(false);
 }
 

@@ -9,8 +9,8 @@ void traced_thread::tell(notice::level severity, std::string text) const {
   if (options.on_notice) options.on_notice({severity, std::move(text)});
 }
 
-void traced_thread::prepare_for_core_dump() {
-  process->dumping_core = this;
+void traced_thread::keep_others_native() {
+  process->keeps_others_native = this;
   halt_others();
 }
 

@@ -45,8 +45,8 @@ struct traced_process {
   pid_t pid = 0;
   // Those of tracer_signals that the program ignores. Our traps make the kernel forget that.
   signal_set ignored = 0;
-  // While there is one, the threads must keep their own registers.
-  const traced_thread* dumping_core = nullptr;
+  // See traced_thread::keep_others_native().
+  const traced_thread* keeps_others_native = nullptr;
 };
 
 class traced_thread {
@@ -64,8 +64,9 @@ class traced_thread {
   [[nodiscard]] virtual bool is_paused() const = 0;
 
   void tell(notice::level severity, std::string text) const;
-  // Gives every thread its own registers, until this one has died.
-  void prepare_for_core_dump();
+  // Halts the others, and keeps them out of the source's own code until this thread next runs an
+  // instruction, or ends: for a core dump, or a call that maps over that code.
+  void keep_others_native();
   result<std::unique_ptr<injector>> inject();
   // Makes the kernel ignore again what the program ignores. This discards those signals in every
   // thread, ours too, so no other thread may be running.

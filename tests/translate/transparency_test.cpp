@@ -140,7 +140,10 @@ TEST(translation, turns_a_scribbled_ring_into_a_gap) {
 
 TEST(translation, moves_out_when_the_program_maps_over_it) {
   expect_whole(run_subject({"hostile", "cover", "0xcc"}));
-  expect_whole(run_subject({"hostile", "evict", "0"}));
+  // The other threads are stepped until the call has returned.
+  for (int round = 0; round < 5; ++round) {
+    expect_whole(run_subject({"hostile", "evict", "0"}), 20000);
+  }
 }
 
 TEST(translation, runs_no_stale_code_when_threads_reuse_addresses) {

@@ -105,13 +105,13 @@ void translate_recorder::leave_space() {
 bool translate_recorder::can_use_cache() const {
   const registers& regs = thread_.task.regs();
   return !handed_over_ && !thread_.task.is_32_bit() && !(regs.eflags & trap_flag) && regs.gs == 0 &&
-         !thread_.process->dumping_core;
+         !thread_.process->keeps_others_native;
 }
 
 result<void> translate_recorder::run(run_mode mode) {
   if (space_ && space_->is_withdrawn()) leave_space();
   const departure left = std::exchange(departure_, {});
-  if (!space_ && !handed_over_ && !thread_.process->dumping_core) {
+  if (!space_ && !handed_over_ && !thread_.process->keeps_others_native) {
     if (auto joined = join_space(); !joined) {
       if (was_killed(joined.error()) || thread_.options.source != source_kind::automatic)
         return joined;
@@ -134,9 +134,9 @@ result<void> translate_recorder::step_natively() {
   if (next != nullptr && next->zydis.mnemonic == ZYDIS_MNEMONIC_SYSCALL) {
     const system_call call = call_about_to_run(thread_.task.regs());
     if (thread_.policy.kills(call)) {
-      thread_.prepare_for_core_dump();
+      thread_.keep_others_native();
     } else if (space_->is_in_the_way(call)) {
-      thread_.halt_others();
+      thread_.keep_others_native();
       space_->withdraw(thread_);
     } else if (call_policy future = thread_.policy; future.note(call, thread_.space->memory)) {
       space_->memory().prepare_for(thread_, future);
