@@ -18,7 +18,7 @@ function(add_viewed_program name source)
 endfunction()
 
 add_custom_target(viewed_programs)
-add_viewed_program(crashes crashes.c FLAGS -fno-omit-frame-pointer -fstack-protector-explicit)
+add_viewed_program(crashes crashes.c FLAGS -fno-omit-frame-pointer -fstack-protector)
 add_viewed_program(control_flow control_flow.cpp LINK -static-libstdc++ -static-libgcc)
 add_viewed_program(changing_code changing_code.c)
 add_viewed_program(counted counted.c)

@@ -29,7 +29,7 @@ APART void hijacked(void) {
   *nowhere = 1; /* at: hijacked */
 }
 
-APART __attribute__((stack_protect)) void overflow(size_t size) {
+APART void overflow(size_t size) {
   char name[8];
   for (volatile char* at = name; size-- > 0;) *at++ = 'A';
 }
