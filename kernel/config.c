@@ -133,8 +133,10 @@ long bts_request_config(struct task_struct *child, const void __user *addr, unsi
 		return err;
 
 	if ((config.flags & PTRACE_BTS_O_ALLOC) && !config.size) {
-		if (tracee)
+		if (tracee) {
 			bts_tracee_end(tracee);
+			bts_stop_withdraw(child);
+		}
 		bts_tracees_settle();
 		return 0;
 	}

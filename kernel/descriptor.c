@@ -3,6 +3,7 @@
 #include <linux/anon_inodes.h>
 #include <linux/fs.h>
 #include <linux/module.h>
+#include <linux/personality.h>
 #include <linux/poll.h>
 #include <linux/slab.h>
 #include <linux/uaccess.h>
@@ -77,12 +78,15 @@ static int bts_descriptor_mmap(struct file *file, struct vm_area_struct *vma)
 	unsigned long page;
 	int err = 0;
 
-	if (vma->vm_flags & (VM_WRITE | VM_EXEC))
+	/* READ_IMPLIES_EXEC asks for VM_EXEC on behalf of every reader. */
+	if ((vma->vm_flags & VM_WRITE) ||
+	    ((vma->vm_flags & VM_EXEC) && !(current->personality & READ_IMPLIES_EXEC)))
 		return -EACCES;
 	if (vma->vm_pgoff > ring->pages || vma_pages(vma) > ring->pages - vma->vm_pgoff)
 		return -EINVAL;
 	/* Without VM_MAYWRITE neither mprotect() nor /proc/PID/mem can make it writable. */
-	bts_vm_flags_change(vma, VM_DONTEXPAND | VM_DONTDUMP, VM_MAYWRITE | VM_MAYEXEC);
+	bts_vm_flags_change(vma, VM_DONTEXPAND | VM_DONTDUMP, VM_MAYWRITE | VM_EXEC | VM_MAYEXEC);
+	vma->vm_page_prot = vm_get_page_prot(vma->vm_flags);
 	for (page = 0; !err && page < vma_pages(vma); page++) {
 		void *memory = (void *)ring->state + (vma->vm_pgoff + page) * PAGE_SIZE;
 

@@ -145,14 +145,14 @@ bool bts_stop_reported(const struct task_struct *task, unsigned long signal)
 
 void bts_stop_withdraw(struct task_struct *task)
 {
-	/* The tasklist lock keeps the signal handlers in place. */
-	struct sighand_struct *sighand = rcu_dereference(task->sighand);
+	struct sighand_struct *sighand = rcu_dereference_raw(task->sighand);
+	unsigned long flags;
 
-	spin_lock(&sighand->siglock);
+	spin_lock_irqsave(&sighand->siglock, flags);
 	/* A stopped thread goes on with the signal in exit_code. */
 	if (bts_stop_reported(task, task->exit_code))
 		task->exit_code = 0;
-	spin_unlock(&sighand->siglock);
+	spin_unlock_irqrestore(&sighand->siglock, flags);
 }
 
 /* Not a static initialiser: the module loader does not relocate per-CPU data. */

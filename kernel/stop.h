@@ -28,7 +28,10 @@ void bts_stop_at_dequeue(struct pt_regs *regs);
 /* Whether @task, which is stopped, is in our stop with @signal. */
 bool bts_stop_reported(const struct task_struct *task, unsigned long signal);
 
-/* Keeps the signal from a thread whose tracee has just ended. Needs the tasklist lock. */
+/*
+ * Keeps the signal from a thread whose tracee has just ended. Its signal handlers must stay in
+ * place: the caller holds the tasklist lock, or is serving a request for the thread.
+ */
 void bts_stop_withdraw(struct task_struct *task);
 
 void bts_stop_init(void);

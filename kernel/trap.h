@@ -26,7 +26,6 @@ struct bts_trap {
 	unsigned long rseq_checked_ip; /* where the thread was when @in_rseq was set */
 	unsigned long rseq_absent;     /* what could not be read then, or 0 */
 	unsigned long rseq_requested;  /* what was last asked to be faulted in */
-
 };
 
 #endif /* BTS_TRAP_H */

@@ -141,7 +141,8 @@ static void bts_fault_in(struct callback_head *work)
 
 void bts_user_fault_in(unsigned long address)
 {
-	struct bts_fault_in *request = kmalloc(sizeof(*request), GFP_ATOMIC | __GFP_NOWARN);
+	/* GFP_ATOMIC may wake kswapd, but the tracee's lock nests inside the scheduler's. */
+	struct bts_fault_in *request = kmalloc(sizeof(*request), __GFP_HIGH | __GFP_NOWARN);
 
 	if (!request)
 		return;

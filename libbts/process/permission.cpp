@@ -11,10 +11,10 @@
 namespace bts {
 namespace {
 
-bool may_trace_anything() {
+bool holds_capability(cap_value_t capability) {
   cap_t ours = cap_get_proc();
   cap_flag_value_t value = CAP_CLEAR;
-  if (ours != nullptr) cap_get_flag(ours, CAP_SYS_PTRACE, CAP_EFFECTIVE, &value);
+  if (ours != nullptr) cap_get_flag(ours, capability, CAP_EFFECTIVE, &value);
   cap_free(ours);
   return value == CAP_SET;
 }
@@ -44,7 +44,7 @@ error explain_refusal(pid_t tid, int cause) {
     failure.remedy = "a process can't trace itself";
   } else if (scope >= 3) {
     failure.remedy = "Yama forbids all tracing until the next boot (kernel.yama.ptrace_scope = 3)";
-  } else if (may_trace_anything()) {
+  } else if (holds_capability(CAP_SYS_PTRACE)) {
     failure.remedy = "a seccomp filter or a security module forbids ptrace here";
   } else if (!looks_like_ours(tid)) {
     failure.remedy =
@@ -56,6 +56,12 @@ error explain_refusal(pid_t tid, int cause) {
     failure.remedy = "it has privileges that we lack (use sudo), or a sandbox forbids ptrace here";
   }
   return failure;
+}
+
+// The capability counts only in the first user namespace, whose inode is PROC_USER_INIT_INO.
+bool may_lock_any_amount() {
+  const std::string name = read_link("/proc/self/ns/user");
+  return holds_capability(CAP_IPC_LOCK) && (name.empty() || name == "user:[4026531837]");
 }
 
 }  // namespace bts

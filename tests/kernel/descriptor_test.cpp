@@ -4,6 +4,7 @@
 #include <poll.h>
 #include <sys/epoll.h>
 #include <sys/mman.h>
+#include <sys/personality.h>
 #include <unistd.h>
 
 #include <atomic>
@@ -115,6 +116,18 @@ TEST(descriptor, cannot_be_written_or_mapped_beyond_its_end) {
   EXPECT_EQ(mmap(nullptr, 3 * 4096, PROT_READ, MAP_SHARED, map.fd, 0), MAP_FAILED);
   EXPECT_EQ(mmap(nullptr, 4096, PROT_READ, MAP_SHARED, map.fd, 2 * 4096), MAP_FAILED);
   EXPECT_EQ(mremap(map.state, 2 * 4096, 3 * 4096, MREMAP_MAYMOVE), MAP_FAILED);
+}
+
+TEST(descriptor, maps_for_a_reader_whose_reads_imply_execution) {
+  in_child([] {
+    tracee child(breakpoint);
+    child.start(trace, 20);
+    const mapping map(child);
+    EXPECT_EQ(mmap(nullptr, 4096, PROT_READ | PROT_EXEC, MAP_SHARED, map.fd, 0), MAP_FAILED);
+    personality(READ_IMPLIES_EXEC);
+    EXPECT_NE(mmap(nullptr, 4096, PROT_READ, MAP_SHARED, map.fd, 0), MAP_FAILED);
+    EXPECT_EQ(read_file("/proc/self/maps").find("r-xs"), std::string::npos);
+  });
 }
 
 TEST(descriptor, a_live_reader_gets_right_records_or_knows_that_it_was_overtaken) {

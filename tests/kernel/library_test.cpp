@@ -170,6 +170,16 @@ TEST(module_source, a_history_may_exceed_what_the_user_can_lock) {
   });
 }
 
+TEST(module_source, large_rings_leave_room_for_many_more) {
+  in_child([] {
+    drop_to_locking(8 << 20);
+    std::vector<session> held;
+    held.reserve(30);
+    for (int count = 0; count < 30; ++count) held.push_back(launch_loop({}, 10));
+    expect_whole_loop(held.back(), 10, 65536);
+  });
+}
+
 TEST(module_source, no_memory_to_lock_is_an_error_with_a_remedy) {
   in_child([] {
     drop_to_locking(0);

@@ -116,21 +116,30 @@ TEST(signal_stop, is_withdrawn_at_detach) {
   EXPECT_EQ(child.run(full_signal, PTRACE_DETACH), exited(0));
 }
 
-TEST(signal_stop, is_withdrawn_when_the_tracer_dies_without_having_seen_it) {
-  in_child([] {
+void expect_survival_of_an_unreaped_stop(bool frees_ring) {
+  in_child([=] {
     prctl(PR_SET_CHILD_SUBREAPER, 1);
-    in_child([] {
+    in_child([=] {
       tracee child(branch_for_a_while);
       child.start(trace | stop_when_full, 10);
       child.resume();
       siginfo_t info{};
       waitid(P_PID, child.pid(), &info, WSTOPPED | WNOWAIT);
+      if (frees_ring && child.configure(alloc, 0) != 0) _exit(1);
       _exit(info.si_status == full_signal ? 0 : 1);
     });
     int status = -1;
     ::wait(&status);
     EXPECT_EQ(status, 0);
   });
+}
+
+TEST(signal_stop, is_withdrawn_when_the_tracer_dies_without_having_seen_it) {
+  expect_survival_of_an_unreaped_stop(false);
+}
+
+TEST(signal_stop, is_withdrawn_when_the_ring_is_freed) {
+  expect_survival_of_an_unreaped_stop(true);
 }
 
 TEST(ending, a_detached_thread_that_stays_asleep_holds_nothing) {

@@ -66,7 +66,7 @@ void check_yama() {
 }
 
 void check_locked_memory() {
-  if (has_capability(CAP_IPC_LOCK))
+  if (has_capability(CAP_IPC_LOCK) && !is_in_user_namespace())
     return print_finding("CAP_IPC_LOCK", "held: RLIMIT_MEMLOCK does not bound the module's rings");
   rlimit limit{};
   getrlimit(RLIMIT_MEMLOCK, &limit);

@@ -4,6 +4,7 @@
 #include <sys/auxv.h>
 #include <sys/capability.h>
 #include <sys/prctl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -64,6 +65,12 @@ std::optional<std::vector<std::string>> environment_before_loader() {
 
 bool has_capability(int capability) {
   return holds({cap_get_proc(), cap_free}, capability, CAP_EFFECTIVE);
+}
+
+bool is_in_user_namespace() {
+  constexpr ino_t initial = 0xeffffffd;  // The kernel's PROC_USER_INIT_INO.
+  struct stat own{};
+  return stat("/proc/self/ns/user", &own) == 0 && own.st_ino != initial;
 }
 
 }  // namespace bts::tool

@@ -25,4 +25,7 @@ std::optional<std::vector<std::string>> environment_before_loader();
 // Whether a capability, such as CAP_SYS_PTRACE, is in effect.
 bool has_capability(int capability);
 
+// If so, no capability lifts a resource limit.
+bool is_in_user_namespace();
+
 }  // namespace bts::tool

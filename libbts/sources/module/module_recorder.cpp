@@ -1,7 +1,5 @@
 // SPDX-License-Identifier: MIT
 // The `trap` and `hardware` sources: the module records, and the library only reads.
-#include <ptrace_bts.h>
-
 #include "process/proc_files.hpp"
 #include "sources/in_place_runner.hpp"
 #include "sources/module/ring_reader.hpp"
@@ -72,7 +70,7 @@ class module_recorder final : public recorder {
 
   [[nodiscard]] bool stopped_for_room() const {
     return thread_.task.last_stop() == stop_kind::signal &&
-           thread_.task.signal_info().si_code == PTRACE_BTS_SI_CODE;
+           reader_.is_stop_for_room(thread_.task.signal_info());
   }
 
   // /proc has the figures that a missing state page would have had.

@@ -3,11 +3,12 @@
 
 #include <ptrace_bts.h>
 #include <sys/resource.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <array>
 #include <atomic>
+
+#include "process/permission.hpp"
 
 namespace bts {
 namespace {
@@ -26,7 +27,7 @@ std::atomic<std::uint64_t> bytes_locked_by_rings{0};
 // Large rings may take half of what the user may lock. The rest is for the threads still to come.
 bool can_afford(std::uint64_t records) {
   rlimit limit{};
-  if (geteuid() == 0 || getrlimit(RLIMIT_MEMLOCK, &limit) != 0) return true;
+  if (may_lock_any_amount() || getrlimit(RLIMIT_MEMLOCK, &limit) != 0) return true;
   return bytes_locked_by_rings + records * sizeof(ptrace_bts_record) <= limit.rlim_cur / 2;
 }
 
@@ -69,6 +70,10 @@ result<void> ring_reader::try_ring(kernel_ring ring, const ring_config& config) 
   bytes_locked_by_rings += locked_bytes_;
   map(ring, config.records);
   return {};
+}
+
+bool ring_reader::is_stop_for_room(const siginfo_t& signal) const {
+  return streams_ && signal.si_signo == ring_full_signal && signal.si_code == PTRACE_BTS_SI_CODE;
 }
 
 // Without a mapping, stopped() fetches the records by READ.

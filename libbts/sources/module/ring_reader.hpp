@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: MIT
 #pragma once
 
+#include <csignal>
+
 #include <bts/requests.hpp>
 #include <bts/session.hpp>
 
@@ -31,6 +33,8 @@ class ring_reader {
 
   [[nodiscard]] bool is_mapped() const { return mapped_.has_value(); }
   [[nodiscard]] bool is_live() const;
+  // If so, stopped() has taken the records over, and the ring can be cleared.
+  [[nodiscard]] bool is_stop_for_room(const siginfo_t& signal) const;
   sequence_range held();
   void read(sequence_number first, std::span<record> out);
   thread_counters counters();
