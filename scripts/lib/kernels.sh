@@ -11,6 +11,16 @@
 # What scripts/lib/guest-init needs in order to reach the host.
 guest_drivers=(virtio_pci virtio_console 9pnet_virtio 9p overlay)
 
+# Prints the kernel parameters that every guest needs.
+guest_parameters() {
+  printf '%s ' console=ttyS0 loglevel=5 panic=-1 oops=panic panic_on_warn=1
+  # A starved emulator misses the deadline of the boot's timer check, and may look hung.
+  printf '%s ' no_timer_check nosoftlockup rcupdate.rcu_cpu_stall_suppress=1
+  # It may also measure its clock a hundred times too slow. The clock is the host's time-stamp
+  # counter, whose rate in MHz is half of the host's BogoMIPS.
+  awk '$1 == "bogomips" { printf "tsc=reliable tsc_early_khz=%d", $3 * 500; exit }' /proc/cpuinfo
+}
+
 # cached DIR COMMAND...: unless DIR is complete, empties it and runs COMMAND there.
 # Callers that want the same DIR wait for each other. Speaks on standard error only.
 cached() {
