@@ -31,7 +31,9 @@ std::uint64_t load_bias(const bts::session& session) {
   bts::resolver names(session);
   for (const auto& mapping : session.code_mappings(pid)) {
     const bts::place& start = names.locate(session.find_thread(pid)->id, 0, mapping->start);
-    if (mapping->path == program && start.elf_address) return start.address - *start.elf_address;
+    if (mapping->path != program) continue;
+    for (const bts::elf_segment& code : start.module->segments)
+      if (code.executable) return start.address - start.file_offset + code.offset - code.address;
   }
   return 0;
 }
