@@ -61,8 +61,8 @@ code_module& resolver::implementation::module_of(thread_id thread, const code_st
     saved = saved_bytes(thread, state.valid.oldest, mapping.start,
                         std::min(mapping.end - mapping.start, max_vdso_bytes), valid);
   }
-  const std::tuple key(mapping.path, mapping.build_id, mapping.image_offset, mapping.has_file,
-                       state.is_32_bit);
+  const std::tuple key(mapping.path, mapping.build_id, mapping.code_checksum, mapping.image_offset,
+                       mapping.has_file, state.is_32_bit);
   module = &modules_.try_emplace(key, mapping, saved, finder_).first->second;
   return *module;
 }

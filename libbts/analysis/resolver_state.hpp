@@ -130,7 +130,8 @@ class resolver::implementation {
   std::unordered_map<thread_id, thread_info> threads_;
   std::unordered_map<thread_id, thread_view> views_;
   std::unordered_map<pid_t, std::unique_ptr<jit_names>> jit_names_;
-  std::map<std::tuple<std::string, bytes, std::uint64_t, bool, bool>, code_module> modules_;
+  std::map<std::tuple<std::string, bytes, std::uint32_t, std::uint64_t, bool, bool>, code_module>
+      modules_;
   std::unordered_map<const code_mapping*, code_module*> module_of_mapping_;
   std::deque<known_place> places_;
   flat_map<place_key, const known_place*> place_index_;

@@ -35,7 +35,8 @@ struct event_describer {
     return {.type = BTS_EVENT_THREAD_ENDED,
             .from = e.pc,
             .wait_status = e.wait_status,
-            .detached = e.detached};
+            .detached = e.detached,
+            .ended_process = e.ended_process};
   }
   bts_event operator()(const signal_delivered& e) const {
     return {.type = BTS_EVENT_SIGNAL_DELIVERED,
@@ -81,7 +82,8 @@ struct event_describer {
             .start = e.copy->address,
             .end = e.copy->address + e.copy->contents.size(),
             .uncertain_since = e.uncertain_since,
-            .code = e.copy->contents.data()};
+            .code = e.copy->contents.data(),
+            .since_mapped = e.since_mapped};
   }
 };
 
@@ -96,7 +98,8 @@ bts_mapping to_c(const code_mapping& mapping) {
           .path = mapping.path.c_str(),
           .build_id = mapping.build_id.data(),
           .build_id_size = mapping.build_id.size(),
-          .has_file = mapping.has_file};
+          .has_file = mapping.has_file,
+          .code_checksum = mapping.code_checksum};
 }
 
 }  // namespace bts::capi

@@ -21,7 +21,8 @@ module_list files_that_ran(const execution_counts& counts) {
   module_list modules;
   for (const edge_count& edge : counts.edges)
     for (const module_info* module : {edge.from->module, edge.to->module})
-      if (module && module->has_file && std::ranges::find(modules, module) == modules.end())
+      if (module && (module->has_file || !module->build_id.empty()) &&
+          std::ranges::find(modules, module) == modules.end())
         modules.push_back(module);
   return modules;
 }
@@ -69,7 +70,8 @@ std::string program_of(std::span<const event> events) {
   for (const event& happened : events) {
     if (const auto* executed = std::get_if<program_executed>(&happened.what)) path = executed->path;
     const auto* mapped = std::get_if<code_mapped>(&happened.what);
-    if (path.empty() && mapped && mapped->mapping->has_file) path = mapped->mapping->path;
+    if (path.empty() && mapped && (mapped->mapping->has_file || !mapped->mapping->build_id.empty()))
+      path = mapped->mapping->path;
   }
   return path;
 }

@@ -25,7 +25,7 @@ struct binary_profile {
 binary_profile profile_of(export_job& job, const execution_counts& counts,
                           const module_info* binary) {
   const auto address_of = [binary](const place* where) {
-    return where->module == binary ? where->elf_address.value_or(outside) : outside;
+    return binary->is_same_build(where->module) ? where->elf_address.value_or(outside) : outside;
   };
   binary_profile profile;
   for (const edge_count& edge : counts.edges)

@@ -2,7 +2,6 @@
 // DynamoRIO's coverage log, version 2: a table of files in text, then the blocks that ran.
 #include <algorithm>
 #include <limits>
-#include <map>
 #include <set>
 
 #include <bts/escape.hpp>
@@ -32,16 +31,15 @@ class coverage {
     if (!first.module || !first.module->has_file || !first.elf_address) return;
     const std::uint64_t start = *first.elf_address - image_base(*first.module);
     const std::uint64_t end = start + span.back().at->address + span.back().length - first.address;
-    const auto [known, is_new] = ids_.try_emplace(first.module, modules_.size());
-    if (is_new) modules_.push_back({first.module, first.address - start});
-    if (end > std::numeric_limits<std::uint32_t>::max() || known->second > max_u16) {
+    const std::size_t id = id_of(*first.module, first.address - start);
+    if (end > std::numeric_limits<std::uint32_t>::max() || id > max_u16) {
       is_partial_ = true;
       return;
     }
     for (std::uint64_t offset = start; offset < end; offset += max_u16)
       blocks_.insert({static_cast<std::uint32_t>(offset),
                       static_cast<std::uint16_t>(std::min(end - offset, max_u16)),
-                      static_cast<std::uint16_t>(known->second)});
+                      static_cast<std::uint16_t>(id)});
   }
 
   void write(export_job& job) const {
@@ -65,7 +63,14 @@ class coverage {
  private:
   static constexpr std::uint64_t max_u16 = std::numeric_limits<std::uint16_t>::max();
 
-  std::map<const module_info*, std::size_t> ids_;
+  std::size_t id_of(const module_info& module, std::uint64_t base) {
+    const auto known = std::ranges::find_if(
+        modules_, [&](const drcov_module& each) { return module.is_same_build(each.info); });
+    if (known != modules_.end()) return known - modules_.begin();
+    modules_.push_back({&module, base});
+    return modules_.size() - 1;
+  }
+
   std::vector<drcov_module> modules_;
   std::set<drcov_block> blocks_;
   bool is_partial_ = false;

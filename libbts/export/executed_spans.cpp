@@ -9,7 +9,7 @@ void for_each_span(export_job& job, const execution_counts& counts, const module
                    const std::function<void(const range_count&, executed_span)>& visit) {
   std::uint64_t undecoded = 0;
   for (const range_count& range : counts.ranges) {
-    if (only && range.first->module != only) continue;
+    if (only && !only->is_same_build(range.first->module)) continue;
     const instruction_counts decoded = count_instructions(job.code, {&range, 1});
     undecoded += decoded.undecoded_runs;
     for (executed_span rest = decoded.instructions; !rest.empty();) {
@@ -17,7 +17,7 @@ void for_each_span(export_job& job, const execution_counts& counts, const module
       const auto end = std::ranges::find_if(rest, [&start](const instruction_count& next) {
         return next.at->function != start.function || next.at->module != start.module;
       });
-      if (!only || start.module == only) visit(range, {rest.begin(), end});
+      if (!only || only->is_same_build(start.module)) visit(range, {rest.begin(), end});
       rest = {end, rest.end()};
     }
   }

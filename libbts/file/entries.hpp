@@ -56,7 +56,7 @@ void fields(auto& io, any_of<thread_entry> auto& thread) {
 
 void fields(auto& io, any_of<code_mapping> auto& code) {
   io(code.start, code.end, code.file_offset, code.image_offset, code.path, code.build_id,
-     code.has_file);
+     code.has_file, code.code_checksum);
 }
 
 void fields(auto& io, any_of<code_copy> auto& copy) {
@@ -81,7 +81,7 @@ void fields(auto& io, any_of<thread_started> auto& started) {
 }
 
 void fields(auto& io, any_of<thread_ended> auto& ended) {
-  io(ended.pc, ended.detached, ended.wait_status);
+  io(ended.pc, ended.detached, ended.wait_status, ended.ended_process);
 }
 
 void fields(auto& io, any_of<signal_delivered> auto& signal) {
@@ -108,7 +108,7 @@ void fields(auto& io, any_of<code_unmapped> auto& unmapped) {
 
 void fields(auto& io, any_of<code_saved> auto& saved) {
   io.shared(saved.copy);
-  io(saved.uncertain_since);
+  io(saved.uncertain_since, saved.since_mapped);
 }
 
 }  // namespace bts::file

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include <bts/trace_file.hpp>
 
@@ -27,12 +28,14 @@ class trace_writer::implementation {
   // Runs `step` unless an earlier one has failed.
   template <typename Step>
   result<void> attempt(Step step) {
-    if (status_) status_ = step();
+    attempt_quietly(step);
     return status_;
   }
   template <typename Step>
   void attempt_quietly(Step step) {
-    if (status_) status_ = step();
+    if (!status_) return;
+    status_ = closed_ ? make_error(error_code::invalid_argument, "the trace is finished already")
+                      : step();
   }
 
   result<void> set_thread(const thread_info& info) {
@@ -67,6 +70,9 @@ class trace_writer::implementation {
   }
 
   result<void> save(const trace& source, const thread_info& info) {
+    if (!saved_.insert(info.id).second)
+      return make_error(error_code::invalid_argument,
+                        "thread " + std::to_string(info.tid) + " has been saved already");
     thread_info begun = info;
     begun.ended = false;
     const history records = source.records(info.id);
@@ -101,9 +107,15 @@ class trace_writer::implementation {
     BTS_TRY(attempt([this] { return release_blocks_over(0); }));
     auto copy = std::make_unique<implementation>(BTS_TRY(chunks_.duplicate()));
     copy->entries_ = entries_;
+    copy->saved_ = saved_;
     copy->records_written_ = records_written_;
     for (const auto& [id, thread] : streams_) copy->streams_[id] = {thread.entry, thread.next};
     return copy;
+  }
+
+  result<void> close() {
+    closed_ = true;
+    return output().close();
   }
 
   file::output_file& output() { return chunks_.file(); }
@@ -186,6 +198,8 @@ class trace_writer::implementation {
   std::map<thread_id, stream> streams_;  // Of the threads that have not ended.
   std::size_t block_memory_ = 0;
   std::uint64_t records_written_ = 0;
+  std::set<thread_id> saved_;
+  bool closed_ = false;
   result<void> status_;
 };
 
@@ -239,7 +253,7 @@ result<void> trace_writer::checkpoint() {
 result<void> trace_writer::finish() {
   BTS_TRY(checkpoint());
   BTS_TRY(publish());
-  return state_->attempt([this] { return state_->output().close(); });
+  return state_->attempt([this] { return state_->close(); });
 }
 
 result<trace_writer> trace_writer::duplicate() {

@@ -85,6 +85,14 @@ code_state code_timeline::state_at(std::uint64_t address, moment now,
   range_changes::neighbours saved = copies_.around(address, now);
   if (saved.before < mapped.before) saved.before.reset();
   if (mapped.after && saved.after > mapped.after) saved.after.reset();
+  if (!saved.before && saved.after &&
+      std::get<code_saved>(events_[*saved.after].what).since_mapped) {
+    saved = copies_.around(address, *saved.after + 1);
+    state.same_until = std::min(state.same_until, saved.same_until);
+    state.valid = overlap(state.valid, {0, events_[*saved.before].sequence});
+    state.copy = copy_of(saved.before);
+    return state;
+  }
   const bool may_be_later_copy = weigh(saved, sequence, state);
   state.copy = copy_of(may_be_later_copy && !saved.before ? saved.after : saved.before);
   return state;

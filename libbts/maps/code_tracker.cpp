@@ -97,7 +97,7 @@ void code_tracker::refresh(pid_t tid, address_range replaced, bool may_be_edited
     for (const address_range& range : gone) {
       drop_saved(range);
       listener_.changed(range);
-      listener_.unmapped(range);
+      listener_.unmapped(old.mapping, range);
     }
   }
   if (added.empty()) return;
@@ -105,20 +105,23 @@ void code_tracker::refresh(pid_t tid, address_range replaced, bool may_be_edited
   const bool blind = !can_see_descriptors(tid);
   for (auto& [entry, region] : added) {
     region.can_change |= writable.contains(region.file) || (blind && region.file.inode != 0);
-    add(tid, *entry, std::move(region));
+    region.mapping = describe_mapping(tid, *entry, region.range, *entries, memory_);
+    add(std::move(region));
   }
 }
 
-void code_tracker::add(pid_t tid, const maps_entry& entry, code_region region) {
-  region.mapping = describe_mapping(tid, entry, region.range);
+void code_tracker::add(code_region region) {
   region.can_change |= distrusts_all_ || distrusted_files_.contains(region.file);
   region.may_differ |= region.can_change || !region.mapping->has_file;
   const code_region& stored = regions_[region.range.start] = std::move(region);
   listener_.mapped(stored.mapping);
   // An image without a file is saved whole for the sake of its symbols.
   const bool is_image = !stored.mapping->has_file && !stored.can_change &&
-                        (stored.file.inode != 0 || entry.path == "[vdso]");
-  if (is_image || (stored.may_differ && !observed_)) save(stored.range, true);
+                        (stored.file.inode != 0 || stored.mapping->path == "[vdso]");
+  if (!is_image && (!stored.may_differ || observed_)) return;
+  save(stored.range, validity::from_now);
+  if (!observed_ && stored.range.size() > most_saved_bytes)
+    listener_.left_unsaved({stored.range.start + most_saved_bytes, stored.range.end});
 }
 
 void code_tracker::rewritten(address_range range) {
@@ -126,7 +129,7 @@ void code_tracker::rewritten(address_range range) {
     const address_range part = intersection(region.range, range);
     region.may_differ = true;
     listener_.changed(part);
-    if (!observed_) save({page_floor(part.start), page_ceiling(part.end)}, true);
+    if (!observed_) save({page_floor(part.start), page_ceiling(part.end)}, validity::from_now);
   });
 }
 
@@ -161,33 +164,35 @@ void code_tracker::observe(const code_region& region, std::uint64_t address,
       std::array<std::uint8_t, page_size> contents{};
       (void)memory_.read(page, contents);
       std::copy(part.begin(), part.end(), &contents[offset]);
-      save_page(page, contents, true);
+      save_page(page, contents, validity::from_now);
     }
     address += part.size();
     code = code.subspan(part.size());
   }
 }
 
-void code_tracker::rescan() {
-  if (observed_) return;
-  for (const auto& [start, region] : regions_) {
-    if (region.can_change) save(region.range, false);
+void code_tracker::rescan(pid_t tid) {
+  for (auto& [start, region] : regions_) {
+    if (region.can_change && !observed_) save(region.range, validity::since_rescan);
+    if (region.may_differ || region.lost_file) continue;
+    region.lost_file = !is_still_there(tid, region.mapping->path, region.file);
+    if (region.lost_file) save(region.range, validity::since_mapped);
   }
 }
 
-void code_tracker::save(address_range range, bool just_now) {
+void code_tracker::save(address_range range, validity valid) {
   const std::uint64_t end = range.start + std::min(range.size(), most_saved_bytes);
   for (std::uint64_t page = range.start; page < end; page += page_size) {
     std::array<std::uint8_t, page_size> contents;
     if (memory_.read(page, contents).size() < page_size) continue;
     const bool blank = std::all_of(contents.begin(), contents.end(), [](auto b) { return b == 0; });
-    if (!blank || saved_pages_.contains(page)) save_page(page, contents, just_now);
+    if (!blank || saved_pages_.contains(page)) save_page(page, contents, valid);
   }
 }
 
 // Reports only the part that differs from what was saved before.
 void code_tracker::save_page(std::uint64_t page, std::span<const std::uint8_t> contents,
-                             bool just_now) {
+                             validity valid) {
   auto& saved = saved_pages_[page];
   std::size_t first = 0;
   std::size_t end = page_size;
@@ -201,7 +206,7 @@ void code_tracker::save_page(std::uint64_t page, std::span<const std::uint8_t> c
         code_copy{page + from, bytes(contents.data() + from, contents.data() + to)});
   };
   saved = copy(0, page_size);
-  listener_.saved(end - first == page_size ? saved : copy(first, end), just_now);
+  listener_.saved(end - first == page_size ? saved : copy(first, end), valid);
 }
 
 void code_tracker::drop_saved(address_range range) {

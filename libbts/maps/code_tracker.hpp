@@ -20,16 +20,25 @@ struct code_region {
   bool readable = false;
   bool can_change = false;  // Without a system call that we would see.
   bool may_differ = false;  // From its file, if it has one. Its bytes are then saved.
+  bool lost_file = false;   // Since it was mapped; its bytes have been saved.
   std::shared_ptr<const code_mapping> mapping;
 };
 
 class code_tracker {
  public:
+  // Which records a copy of code is good for.
+  enum class validity {
+    from_now,      // No thread can have run these bytes yet.
+    since_rescan,  // They changed at some time after the last rescan().
+    since_mapped,
+  };
+
   struct listener {
     std::function<void(const std::shared_ptr<const code_mapping>&)> mapped;
-    std::function<void(address_range)> unmapped;
-    // `just_now`: no thread can have run these bytes yet.
-    std::function<void(const std::shared_ptr<const code_copy>&, bool just_now)> saved;
+    std::function<void(const std::shared_ptr<const code_mapping>&, address_range part)> unmapped;
+    std::function<void(const std::shared_ptr<const code_copy>&, validity)> saved;
+    // A new mapping is too large to be saved whole.
+    std::function<void(address_range rest)> left_unsaved;
     // Whatever was derived from the bytes in the range is out of date.
     std::function<void(address_range)> changed;
   };
@@ -57,8 +66,8 @@ class code_tracker {
   // `code` is about to run at `address`, in `region`.
   void observe(const code_region& region, std::uint64_t address,
                std::span<const std::uint8_t> code);
-  // Saves what has changed unseen.
-  void rescan();
+  // Saves what has changed unseen, and code whose file has gone.
+  void rescan(pid_t tid);
 
   [[nodiscard]] const code_region* find(std::uint64_t address) const;
   // Reads the maps again before it gives up: the stack and the heap grow without a word.
@@ -70,9 +79,9 @@ class code_tracker {
  private:
   using region_map = std::map<std::uint64_t, code_region>;
 
-  void add(pid_t tid, const maps_entry& entry, code_region region);
-  void save(address_range range, bool just_now);
-  void save_page(std::uint64_t page, std::span<const std::uint8_t> contents, bool just_now);
+  void add(code_region region);
+  void save(address_range range, validity valid);
+  void save_page(std::uint64_t page, std::span<const std::uint8_t> contents, validity valid);
   void drop_saved(address_range range);
 
   const breakpoint_table& memory_;

@@ -2,19 +2,28 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <optional>
+#include <span>
 
 #include <bts/event.hpp>
 
 namespace bts {
 
 struct elf_identity {
-  std::uint64_t image_offset = 0;  // Where in the file the image begins.
-  bytes build_id;                  // Empty if it has none.
+  std::uint64_t image_offset = 0;   // Where in the file the image begins.
+  bytes build_id;                   // Empty if it has none.
+  std::uint32_t code_checksum = 0;  // Only if it has no build id.
 };
+
+// Returns whether it could fill all of `out`.
+using file_reader = std::function<bool(std::uint64_t offset, std::span<std::uint8_t> out)>;
 
 // Finds the ELF image that `file_offset` lies in, which need not begin the regular file `fd`.
 // Runs for every library that a traced program maps, so it reads little. The file is not trusted.
 std::optional<elf_identity> identify_elf(int fd, std::uint64_t file_offset);
+
+// The same for an image that begins its file.
+std::optional<elf_identity> identify_whole_elf(const file_reader& read, std::uint64_t file_offset);
 
 }  // namespace bts

@@ -8,13 +8,19 @@
 
 #include <bts/event.hpp>
 
+#include "process/breakpoints.hpp"
 #include "process/proc_files.hpp"
 
 namespace bts {
 
-// Describes `part` of an executable entry.
+// Describes `part` of an executable entry of `maps`.
 std::shared_ptr<const code_mapping> describe_mapping(pid_t tid, const maps_entry& entry,
-                                                     address_range part);
+                                                     address_range part,
+                                                     const std::vector<maps_entry>& maps,
+                                                     const breakpoint_table& memory);
+
+// Whether `path` still leads to `file`.
+bool is_still_there(pid_t tid, const std::string& path, const file_identity& file);
 
 // Not if the process is not dumpable and we lack privilege.
 bool can_see_descriptors(pid_t tid);

@@ -88,11 +88,15 @@ result<std::optional<std::uint64_t>> watchpoint_set::take_hit(const tracee& thre
                          "read a debug register of"));
   for (std::size_t i = 0; i < slots_.size(); ++i) {
     if (status & (1U << i)) {
-      BTS_TRY(set_register(thread, status_register, 0));
+      BTS_TRY(forget_watchpoint_hits(thread));
       return slots_[i].owner.address;
     }
   }
   return std::nullopt;
+}
+
+result<void> forget_watchpoint_hits(const tracee& thread) {
+  return set_register(thread, status_register, 0);
 }
 
 }  // namespace bts

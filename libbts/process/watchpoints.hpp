@@ -40,4 +40,6 @@ class watchpoint_set {
   std::vector<slot> slots_;
 };
 
+result<void> forget_watchpoint_hits(const tracee& thread);
+
 }  // namespace bts

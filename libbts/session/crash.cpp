@@ -31,6 +31,13 @@ std::optional<std::uint64_t> indirect_target(const traced_thread& thread,
 
 }  // namespace
 
+bool needs_registers(const siginfo_t& signal, const registers& regs) {
+  constexpr std::uint64_t stack_reach = 1 << 20;
+  const auto address = reinterpret_cast<std::uint64_t>(signal.si_addr);
+  return (signal.si_signo == SIGSEGV || signal.si_signo == SIGBUS) && is_fault(signal) &&
+         (signal.si_code == SI_KERNEL || address - regs.rsp + stack_reach < 2 * stack_reach);
+}
+
 std::shared_ptr<const crash_state> capture_crash(const traced_thread& thread) {
   crash_state crash;
   crash.regs = thread.task.regs();

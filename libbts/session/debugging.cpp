@@ -3,6 +3,9 @@
 #include <elf.h>
 #include <sys/uio.h>
 
+#include <cstddef>
+#include <cstring>
+
 #include "records/errors.hpp"
 #include "session/implementation.hpp"
 
@@ -37,13 +40,22 @@ result<void> session::set_registers(pid_t tid, const registers& values) {
 }
 
 result<bytes> session::get_vector_state(pid_t tid) {
-  const tracee& task = BTS_TRY(state_->paused_thread(tid))->task;
+  const thread_state& thread = *BTS_TRY(state_->paused_thread(tid));
+  const tracee& task = thread.task;
   bytes state(most_vector_bytes);
   iovec where{state.data(), state.size()};
   if (!task.request(PTRACE_GETREGSET, NT_X86_XSTATE, &where, "read the vector registers of")) {
     BTS_TRY(task.request(PTRACE_GETREGSET, NT_PRFPREG, &where, "read the vector registers of"));
   }
   state.resize(where.iov_len);
+  if (const auto& extension = thread.space->extension) {
+    // The x87 unit remembers where its last instruction was.
+    std::uint8_t* const field = &state[offsetof(user_fpregs_struct, rip)];
+    std::uint64_t address = 0;
+    std::memcpy(&address, field, sizeof address);
+    address = extension->original_address(address);
+    std::memcpy(field, &address, sizeof address);
+  }
   return state;
 }
 

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
 #include "records/errors.hpp"
+#include "session/crash.hpp"
 #include "session/tracer.hpp"
 
 namespace bts {
@@ -30,6 +31,15 @@ bool dumps_core(const thread_state& thread, int signal) {
   const signal_set survived =
       status.number("SigCgt", 16) | status.number("SigIgn", 16) | status.number("SigBlk", 16);
   return !(survived & signal_bit(signal));
+}
+
+thread_state::signal_in_flight describe_delivery(thread_state& thread, const siginfo_t& info) {
+  const registers& regs = thread.task.regs();
+  // The kernel answers a handler that it can't enter with a SIGSEGV that says nothing.
+  const auto earlier = std::exchange(thread.undelivered, std::nullopt);
+  if (earlier && earlier->pc == regs.rip && info.si_signo == SIGSEGV && info.si_code == SI_KERNEL)
+    return *earlier;
+  return {info, regs.rip, regs.rsp, needs_registers(info, regs) ? capture_crash(thread) : nullptr};
 }
 
 }  // namespace
@@ -103,7 +113,7 @@ result<void> tracer::deliver(thread_state& thread, int signal) {
   }
   siginfo_t info = thread.task.signal_info();
   if (info.si_signo != signal) info = {.si_signo = signal, .si_code = SI_USER};
-  thread.delivery = {info, thread.task.regs().rip, thread.task.regs().rsp};
+  thread.delivery = describe_delivery(thread, info);
   return bounce(thread, signal);
 }
 

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
 #include <sched.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include "records/errors.hpp"
@@ -11,8 +12,9 @@ namespace {
 
 signal_delivered describe(const thread_state::signal_in_flight& signal) {
   const auto address = reinterpret_cast<std::uint64_t>(signal.info.si_addr);
-  return {signal.info.si_signo, signal.info.si_code, is_fault(signal.info) ? address : 0,
-          signal.pc};
+  return {
+      signal.info.si_signo, signal.info.si_code, is_fault(signal.info) ? address : 0, signal.pc, 0,
+      signal.crash};
 }
 
 bool killed_by(const thread_state::signal_in_flight& signal, int wait_status) {
@@ -102,7 +104,11 @@ handled tracer::dispatch(thread_state& thread, int wait_status) {
 // The stop after a delivery shows what came of it: only entering a handler moves the stack.
 bool tracer::finish_delivery(thread_state& thread) {
   const auto signal = std::exchange(thread.delivery, std::nullopt);
-  if (!signal || thread.task.regs().rsp == signal->stack_pointer) return false;
+  if (!signal) return false;
+  if (thread.task.regs().rsp == signal->stack_pointer) {
+    if (signal->info.si_signo == SIGSEGV && is_fault(signal->info)) thread.undelivered = signal;
+    return false;
+  }
   signal_delivered entered = describe(*signal);
   entered.handler = thread.task.regs().rip;
   thread.add_event(entered);
@@ -180,7 +186,10 @@ thread_state& tracer::find_exec_caller(thread_state& leader) {
 }
 
 handled tracer::on_exiting(thread_state& thread) {
+  constexpr std::uint64_t exit_group_32 = 252;
   thread.final_pc = thread.task.regs().rip;
+  thread.ended_process =
+      thread.task.regs().orig_rax == (thread.task.is_32_bit() ? exit_group_32 : SYS_exit_group);
   if (std::string name = thread_name(thread.task.tid()); !name.empty()) {
     thread.info.name = std::move(name);
   }
@@ -201,7 +210,7 @@ stop tracer::on_gone(thread_state& thread, int wait_status) {
   if (thread.delivery && killed_by(*thread.delivery, wait_status)) {
     thread.add_event(describe(*thread.delivery));
   }
-  end_thread(thread, {thread.final_pc, false, wait_status});
+  end_thread(thread, {thread.final_pc, false, wait_status, thread.ended_process});
   return {.reason = stop_reason::exited,
           .thread = thread.info.id,
           .pid = thread.info.pid,

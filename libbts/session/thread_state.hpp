@@ -24,6 +24,7 @@ class thread_state final : public traced_thread {
     siginfo_t info;
     std::uint64_t pc;
     std::uint64_t stack_pointer;
+    std::shared_ptr<const crash_state> crash;
   };
 
   struct place {
@@ -76,6 +77,7 @@ class thread_state final : public traced_thread {
   std::map<thread_id, sequence_number> positions_at_call;
   pid_t former_tid = 0;  // Set from the exec event until the call returns.
   std::optional<signal_in_flight> delivery;
+  std::optional<signal_in_flight> undelivered;  // A fault whose handler found no room on the stack.
   bool hides_eintr = false;
   bool owes_group_stop = false;
   bool listening = false;
@@ -83,6 +85,7 @@ class thread_state final : public traced_thread {
   watchpoint_set loaded_watchpoints;
   sequence_number position_at_rescan = 0;
   std::uint64_t final_pc = 0;
+  bool ended_process = false;
 
  private:
   void wait_until_halted();

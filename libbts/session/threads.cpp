@@ -73,6 +73,8 @@ result<void> tracer::adopt(const std::vector<tracee>& stopped, pid_t pid) {
   for (const source_kind source : all_sources) {
     adopted = adopt_with(stopped, source);
     if (adopted) break;
+    // The module's two sources can fail for one reason.
+    if (passed_over.ends_with(adopted.error().message)) continue;
     passed_over += (passed_over.empty() ? "" : "; ") + adopted.error().message;
   }
   if (adopted && options_.on_notice) {
@@ -170,6 +172,7 @@ thread_state* tracer::adopt_child(thread_state& parent, pid_t tid) {
   if (!(flags & CLONE_VM)) {
     child->space = make_space(tid, source_);
     child->space->code.inherit(parent.space->code);
+    child->space->unloaded = parent.space->unloaded;
     parent.space->breakpoints.clear_from(child->space->memory);
   }
 

@@ -23,6 +23,9 @@ class space_extension {
   virtual ~space_extension() = default;
   virtual void code_changed(address_range range) = 0;
   virtual void breakpoint_added(std::uint64_t address) = 0;
+  // The program's instruction that the source's own code at `address` stands for, or 0 if that is
+  // no longer known. Any other address stays as it is.
+  [[nodiscard]] virtual std::uint64_t original_address(std::uint64_t address) const = 0;
   // Takes itself out of the process. Every thread is stopped; `helper` can take injected calls.
   virtual void withdraw(traced_thread& helper) = 0;
 };
@@ -35,6 +38,8 @@ struct address_space {
   breakpoint_table breakpoints;
   watchpoint_set watchpoints;
   code_tracker code;
+  // The libraries last unloaded, oldest first: a thread that starts later may still call into them.
+  std::vector<std::pair<code_mapped, code_unmapped>> unloaded;
   std::vector<traced_thread*> threads;  // The live ones.
   std::shared_ptr<space_extension> extension;
   std::uint64_t system_call_instruction = 0;               // For injection; 0 until it is needed.

@@ -32,7 +32,7 @@ code_module::code_module(const code_mapping& mapping, std::span<const std::uint8
   path = mapping.path.empty() ? "[anonymous]" : mapping.path;
   name = path.substr(path.rfind('/') + 1);
   build_id = mapping.build_id;
-  has_file = mapping.has_file;
+  has_file = mapping.has_file || binary_;
   is_runtime = names_runtime(name);
   if (path == "[vdso]" && !saved.empty()) {
     binary_ = elf_image::from_bytes({saved.begin(), saved.end()});

@@ -6,11 +6,17 @@
 #include <cstdlib>
 #include <memory>
 
+// Or libiberty's header declares a basename() that clashes with glibc's.
+#define HAVE_DECL_BASENAME 1
+#include <libiberty/demangle.h>
+
 namespace bts {
 namespace {
 
 // Beyond this, the demangler's recursion is a danger to the stack.
 constexpr std::size_t max_mangled_length = 4096;
+
+using demangler_text = std::unique_ptr<char, void (*)(void*)>;
 
 std::string_view without_parameters(std::string_view signature) {
   const std::size_t close = signature.rfind(')');
@@ -41,28 +47,27 @@ std::string_view without_return_type(std::string_view name) {
   return name.substr(start);
 }
 
-// Rust's older mangling is C++'s with a hash as the last part.
-std::string_view without_rust_hash(std::string_view name) {
-  constexpr std::size_t hash_digits = 16;
-  const std::size_t at = name.rfind("::h");
-  const bool is_hash = at != std::string_view::npos && name.size() == at + 3 + hash_digits &&
-                       name.find_first_not_of("0123456789abcdef", at + 3) == std::string_view::npos;
-  return is_hash ? name.substr(0, at) : name;
+// Empty if it is not Rust's. Its older mangling is a kind of C++'s, so this goes first.
+std::string demangle_rust(const std::string& symbol) {
+  const demangler_text text(rust_demangle(symbol.c_str(), DMGL_NO_OPTS), std::free);
+  return text ? text.get() : "";
 }
 
 }  // namespace
 
 demangled_name demangle(std::string_view symbol) {
   const std::string whole(symbol);
-  if (!symbol.starts_with("_Z") || symbol.size() > max_mangled_length) return {whole, whole};
+  if (symbol.size() > max_mangled_length) return {whole, whole};
+  if (const std::string name = demangle_rust(whole); !name.empty()) return {name, name};
+  if (!symbol.starts_with("_Z")) return {whole, whole};
   // Dots within a name are rare, so the first one most likely starts a suffix.
   for (const std::size_t length : {whole.find_first_of(".@"), whole.find('@')}) {
     const std::string mangled = whole.substr(0, length);
-    const std::unique_ptr<char, void (*)(void*)> text(
-        abi::__cxa_demangle(mangled.c_str(), nullptr, nullptr, nullptr), std::free);
+    const demangler_text text(abi::__cxa_demangle(mangled.c_str(), nullptr, nullptr, nullptr),
+                              std::free);
     if (!text) continue;
     const std::string suffix = whole.substr(mangled.size());
-    const std::string name(without_rust_hash(without_return_type(without_parameters(text.get()))));
+    const std::string name(without_return_type(without_parameters(text.get())));
     return {name + suffix, text.get() + suffix};
   }
   return {whole, whole};

@@ -1,11 +1,14 @@
 // SPDX-License-Identifier: MIT
 #include "symbols/file_finder.hpp"
 
+#include <zlib.h>
+
 #include <algorithm>
 
 #include <elfutils/libdwelf.h>
 #include <fmt/format.h>
 
+#include "maps/elf_identity.hpp"
 #include "symbols/debuginfod.hpp"
 
 namespace bts {
@@ -28,15 +31,23 @@ std::unique_ptr<elf_image> open_if_matching(const std::string& path, const bytes
 
 // The checksum in .gnu_debuglink, which is all that ties files without a build id together.
 std::uint32_t debug_link_checksum(std::span<const std::uint8_t> contents) {
-  std::uint32_t table[256];
-  for (std::uint32_t index = 0; index < 256; ++index) {
-    table[index] = index;
-    for (int bit = 0; bit < 8; ++bit)
-      table[index] = (table[index] >> 1) ^ (table[index] & 1 ? 0xedb88320 : 0);
-  }
-  std::uint32_t sum = ~0U;
-  for (const std::uint8_t byte : contents) sum = table[(sum ^ byte) & 0xff] ^ (sum >> 8);
-  return ~sum;
+  return crc32_z(0, contents.data(), contents.size());
+}
+
+bool has_checksum_of(const code_mapping& mapping, const elf_image& image) {
+  const auto read = [contents = image.contents()](std::uint64_t offset,
+                                                  std::span<std::uint8_t> out) {
+    if (offset > contents.size() || out.size() > contents.size() - offset) return false;
+    std::ranges::copy(contents.subspan(offset, out.size()), out.begin());
+    return true;
+  };
+  const auto identity = identify_whole_elf(read, mapping.file_offset - mapping.image_offset);
+  return identity && identity->code_checksum == mapping.code_checksum;
+}
+
+bool is_build_of(const code_mapping& mapping, const elf_image& image) {
+  return image.build_id() == mapping.build_id &&
+         (mapping.code_checksum == 0 || has_checksum_of(mapping, image));
 }
 
 }  // namespace
@@ -60,18 +71,23 @@ std::unique_ptr<elf_image> file_finder::find_binary(const code_mapping& mapping)
   if (!mapping.has_file && (mapping.build_id.empty() || !path.starts_with('/'))) return nullptr;
 
   auto named = elf_image::open(options_.sysroot + path, mapping.image_offset);
-  if (named && (*named)->build_id() == mapping.build_id) return *std::move(named);
+  if (named && is_build_of(mapping, **named)) return *std::move(named);
 
-  if (!mapping.build_id.empty()) {
-    for (const std::string& directory : options_.debug_directories) {
-      const std::string copy = directory + "/" + path.substr(path.rfind('/') + 1);
-      if (auto found = open_if_matching(copy, mapping.build_id, mapping.image_offset)) return found;
+  if (!mapping.build_id.empty() || mapping.code_checksum != 0) {
+    std::vector<std::string> copies = options_.binaries;
+    for (const std::string& directory : options_.debug_directories)
+      copies.push_back(directory + "/" + path.substr(path.rfind('/') + 1));
+    for (const std::string& copy : copies) {
+      auto found = elf_image::open(copy, mapping.image_offset);
+      if (found && is_build_of(mapping, **found)) return *std::move(found);
     }
     if (auto found = find_by_build_id(mapping.build_id, false)) return found;
     if (auto found = download(mapping.build_id, false)) return found;
   }
   if (!mapping.has_file) return nullptr;
-  if (named)
+  if (named && (*named)->build_id() == mapping.build_id)
+    warn((*named)->path() + " has changed since it was traced (its code differs), and is not used");
+  else if (named)
     warn(fmt::format("{} has changed since it was traced (build id {}, was {}), and is not used",
                      (*named)->path(), build_id_text((*named)->build_id()),
                      build_id_text(mapping.build_id)));

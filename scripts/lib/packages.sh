@@ -5,8 +5,8 @@
 
 build_packages=(
   g++ cmake ninja-build pkgconf
-  libcap-dev libcli11-dev libdw-dev libelf-dev libfmt-dev libzstd-dev libzydis-dev zlib1g-dev
-  nlohmann-json3-dev
+  libcap-dev libcli11-dev libdw-dev libelf-dev libfmt-dev libiberty-dev libzstd-dev libzydis-dev
+  nlohmann-json3-dev zlib1g-dev
 )
 
 # To configure and compile the tests and the benchmarks.

@@ -35,6 +35,8 @@ TEST(demangle, gives_the_bare_name) {
       {"_ZN12_GLOBAL__N_11fEv", "(anonymous namespace)::f"},
       {"_ZZ4mainENKUlvE_clEv", "main::{lambda()#1}::operator()"},
       {"_ZN4core3fmt5write17h0123456789abcdefE", "core::fmt::write"},
+      {"_ZN13_$LT$a..B$GT$4drop17h0123456789abcdefE", "<a::B>::drop"},
+      {"_RNvNtCs1234_4core3fmt5write", "core::fmt::write"},
   };
   for (const auto& [symbol, name] : cases) EXPECT_EQ(demangle(symbol).name, name);
   EXPECT_EQ(demangle("_ZNK5shape4areaEi").signature, "shape::area(int) const");

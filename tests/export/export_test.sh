@@ -106,10 +106,18 @@ check_choice_of_binary() {
   "$tool" record -q --all -o wrapped -- env ./subject >/dev/null
   "$tool" export wrapped --format bolt 2>/dev/null | cmp - bolt
 
+  cp subject renamed
+  "$tool" record -q --all -o twice -- sh -c './subject; ./renamed' >/dev/null
+  "$tool" export twice --format bolt --binary subject >doubled
+  has doubled ' 1800( |$)'
+  "$tool" profile twice --top 0 >said
+  has said ' 1800 +subject.c:[0-9]+ +often'
+
   refused 'no code of /bin/sh ran; the trace has branches in .*subject' trace --format bolt --binary /bin/sh
   mkdir moved
   mv subject moved/
   "$tool" export trace --format bolt --binary moved/subject 2>/dev/null | cmp - bolt
+  "$tool" export trace --format bolt --binary renamed 2>/dev/null | cmp - bolt
   refused 'subject is missing or has changed' trace --format autofdo -o autofdo
   [[ -s autofdo ]] || fail "a failed export destroyed the older one"
   cp /bin/true subject

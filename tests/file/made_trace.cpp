@@ -35,7 +35,7 @@ std::string listed(const Fields&... fields) {
 struct event_text {
   std::string operator()(const thread_started& e) const { return listed(e.pc, e.parent_tid); }
   std::string operator()(const thread_ended& e) const {
-    return listed(e.pc, e.detached, e.wait_status);
+    return listed(e.pc, e.detached, e.wait_status, e.ended_process);
   }
   std::string operator()(const signal_delivered& e) const {
     std::string text = listed(e.number, e.code, e.fault_address, e.pc, e.handler);
@@ -50,13 +50,13 @@ struct event_text {
   std::string operator()(const code_mapped& e) const {
     const code_mapping& m = *e.mapping;
     return listed(m.start, m.end, m.file_offset, m.image_offset, m.path, m.build_id, m.has_file,
-                  e.uncertain_since);
+                  m.code_checksum, e.uncertain_since);
   }
   std::string operator()(const code_unmapped& e) const {
     return listed(e.start, e.end, e.uncertain_since, e.by_tid);
   }
   std::string operator()(const code_saved& e) const {
-    return listed(e.copy->address, e.copy->contents, e.uncertain_since);
+    return listed(e.copy->address, e.copy->contents, e.uncertain_since, e.since_mapped);
   }
   std::string operator()(const auto& move) const { return listed(move.from, move.to); }
 };
@@ -118,8 +118,8 @@ std::vector<record> wander(std::size_t count, std::size_t edge_count, unsigned s
 }
 
 made_trace trace_of_everything() {
-  const auto mapping = std::make_shared<const code_mapping>(
-      code_mapping{0x401000, 0x409000, 0x3000, 0x2000, "/opt/a \"b\"\n\xff", {1, 2, 0, 3}, true});
+  const auto mapping = std::make_shared<const code_mapping>(code_mapping{
+      0x401000, 0x409000, 0x3000, 0x2000, "/opt/a \"b\"\n\xff", {1, 2, 0, 3}, true, 0xfeedbeef});
   const auto copy = std::make_shared<const code_copy>(code_copy{0x7000'0000'0000, {0x90, 0xc3}});
   constexpr sequence_number oldest = 1ULL << 40;
   made_trace made;
@@ -128,14 +128,14 @@ made_trace trace_of_everything() {
   first.events = {{0, thread_started{0x401001, 0}},
                   {5, program_executed{"/opt/program", 0x401002, true}},
                   {5, code_mapped{mapping, 4}},
-                  {oldest + 1, code_saved{copy, oldest}},
+                  {oldest + 1, code_saved{copy, oldest, true}},
                   {oldest + 2, signal_delivered{SIGUSR1, -6, 0, 0x401003, 0x401004, nullptr}},
                   {oldest + 3, signal_returned{0x401005, 0x401006}},
                   {oldest + 4, pc_moved{0x401007, 0x401008}},
                   {oldest + 5, rseq_aborted{0x401009, 0x40100a}},
                   {oldest + 9, code_unmapped{0x405000, 0x406000, oldest + 7, 701}},
                   {total, signal_delivered{SIGSEGV, 128, 0xdead, 0x40100b, 0, made_crash()}},
-                  {total, thread_ended{0x40100c, false, SIGSEGV}}};
+                  {total, thread_ended{0x40100c, false, SIGSEGV, true}}};
   made_thread& second = made.add_thread(wander(200, 9, 2));
   second.info = {thread_id{1}, 700, 701, "tab\t\xc3", source_kind::step, true, false};
   second.events = {

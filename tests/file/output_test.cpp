@@ -56,6 +56,16 @@ TEST_F(output, leaves_no_mark_until_published) {
   EXPECT_THAT(folder.names(), ElementsAre("trace"));
 }
 
+TEST_F(output, takes_no_thread_twice_and_nothing_after_its_end) {
+  trace_writer twice = must(trace_writer::create(path));
+  twice.save(trace_of_everything());
+  twice.save(trace_of_everything());
+  EXPECT_EQ(twice.finish().error().message, "thread 700 has been saved already");
+  trace_writer finished = must(trace_writer::create(path));
+  must(finished.finish());
+  EXPECT_EQ(finished.checkpoint().error().message, "the trace is finished already");
+}
+
 TEST_F(output, goes_where_a_link_points) {
   ASSERT_EQ(symlink("trace", (folder / "link").c_str()), 0);
   for (const char* target : {"absent", "present"}) {

@@ -109,6 +109,24 @@ test_attach_from_gdb() {
   expect_exit 9 "$spinner"
 }
 
+test_attach_to_threads_in_non_stop() {
+  start_spinner
+  set_commands 'info threads' 'print spinning = 0' detach
+  "$btstrace" gdb --source "$source_name" -iex 'set non-stop on' "${gdb_words[@]}" -p "$spinner" \
+    &>"$scratch/gdb"
+  expect_lines "$scratch/gdb" '^  2 +Thread' detached
+  expect_exit 9 "$spinner"
+}
+
+test_stopped_process() {
+  start_spinner
+  kill -STOP "$spinner"
+  wait_for_line "/proc/$spinner/status" '^State:.T'
+  set_commands 'tbreak usleep' continue "shell kill -STOP $spinner" continue 'print spinning = 0' continue
+  "$btstrace" gdb --source "$source_name" "${gdb_words[@]}" -p "$spinner" &>"$scratch/gdb"
+  expect_lines "$scratch/gdb" 'hit Temporary breakpoint 1' 'signal SIGSTOP' 'exited with code 011'
+}
+
 # The first thread to be let go ends the others while they are still traced.
 test_exit_during_detach() {
   start_spinner crowd

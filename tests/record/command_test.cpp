@@ -113,8 +113,9 @@ TEST_F(recording, does_not_start_the_program_if_the_trace_cannot_be_written) {
 }
 
 TEST_F(recording, fails_if_a_named_source_has_to_give_up_on_the_program) {
-  const ending ended = run({tool, "record", "--source", "translate", "-o", path, "--", "env",
-                            BTS_BUILD_DIR "/tests/subjects/narrow"});
+  const char* const narrow = BTS_BUILD_DIR "/tests/subjects/narrow";
+  const ending ended =
+      run({tool, "record", "--source", "translate", "-o", path, "--", "env", narrow});
   EXPECT_EQ(ended.status, 125);
   EXPECT_THAT(ended.err, HasSubstr("runs on unrecorded"));
   EXPECT_THAT(ended.err, HasSubstr("32-bit"));

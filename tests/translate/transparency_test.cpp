@@ -99,6 +99,15 @@ TEST(stepping, disturbs_neither_threads_nor_interrupted_calls) {
   }
 }
 
+TEST(translation, takes_4000_threads_and_refuses_more) {
+  const summary seen = run_subject({"crowd", "4001"});
+  EXPECT_EQ(seen.status, 0);
+  EXPECT_EQ(seen.gaps, 1U);
+  EXPECT_EQ(seen.breaks, 0U);
+  ASSERT_EQ(seen.notices.size(), 1U);
+  EXPECT_THAT(seen.notices[0].text, ::testing::HasSubstr("more than 4000 threads"));
+}
+
 TEST(translation, keeps_avx2_encodings) {
   if (!__builtin_cpu_supports("avx2")) GTEST_SKIP() << "this processor has no AVX2";
   expect_whole(run_subject({"vectors", "avx2"}));

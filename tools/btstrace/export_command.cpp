@@ -83,8 +83,10 @@ class export_command final : public subcommand {
     const export_options options{format, BTS_TRY(choose_threads(file, tid_)), binary_,
                                  file.run().command};
     symbols_.jit_map = [&file](pid_t pid) { return file.jit_map(pid); };
-    if (!binary_.empty())
+    if (!binary_.empty()) {
+      symbols_.binaries.push_back(binary_);
       symbols_.debug_directories.push_back(binary_.substr(0, binary_.rfind('/') + 1) + ".");
+    }
     resolver code(file, symbols_);
 
     const auto summary =

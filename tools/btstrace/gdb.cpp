@@ -2,7 +2,7 @@
 // btstrace gdb: GDB on a private stub, with recording on.
 #include "gdb/front_end.hpp"
 #include "gdb/server.hpp"
-#include "gdb/terminal_modes.hpp"
+#include "gdb/shared_terminal.hpp"
 #include "messages.hpp"
 #include "subcommand.hpp"
 
@@ -31,7 +31,7 @@ class gdb_command final : public subcommand {
  private:
   // Returns GDB's exit status.
   result<int> debug() const {
-    gdb::terminal_modes terminal;
+    gdb::shared_terminal terminal;
     const auto server = BTS_TRY(gdb::server::create(source_, last_));
     gdb::workspace& shared = server->shared();
     shared.record_from_start = true;

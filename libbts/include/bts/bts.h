@@ -144,20 +144,21 @@ struct bts_mapping {
   const uint8_t* build_id;
   size_t build_id_size;
   bool has_file;
+  uint32_t code_checksum;
 };
 
 /* Each with the fields of struct bts_event that it sets, besides `sequence`. */
 enum bts_event_type {
   BTS_EVENT_THREAD_STARTED,   /* to; tid, the creator or 0 */
-  BTS_EVENT_THREAD_ENDED,     /* from, wait_status, detached */
-  BTS_EVENT_SIGNAL_DELIVERED, /* from, signal*, fault_address; to or, if fatal, crash_registers */
+  BTS_EVENT_THREAD_ENDED,     /* from, wait_status, detached, ended_process */
+  BTS_EVENT_SIGNAL_DELIVERED, /* from, signal*, fault_address; to unless fatal; crash_registers */
   BTS_EVENT_SIGNAL_RETURNED,  /* from, to */
   BTS_EVENT_PC_MOVED,         /* from, to */
   BTS_EVENT_RSEQ_ABORTED,     /* from, to */
   BTS_EVENT_PROGRAM_EXECUTED, /* to, path, is_32_bit */
   BTS_EVENT_CODE_MAPPED,      /* start, end, uncertain_since, mapping */
   BTS_EVENT_CODE_UNMAPPED,    /* start, end, uncertain_since; tid, who did it or 0 */
-  BTS_EVENT_CODE_SAVED        /* start, end, uncertain_since, code */
+  BTS_EVENT_CODE_SAVED        /* start, end, uncertain_since, code, since_mapped */
 };
 
 struct bts_event {
@@ -180,6 +181,8 @@ struct bts_event {
   int wait_status;
   bool detached;
   bool is_32_bit;
+  bool ended_process;
+  bool since_mapped;
 };
 
 typedef bool bts_thread_visitor(const struct bts_thread* thread, void* context);

@@ -23,11 +23,12 @@ using bytes = std::vector<std::uint8_t>;
 struct code_mapping {
   std::uint64_t start = 0;
   std::uint64_t end = 0;
-  std::uint64_t file_offset = 0;   // Of `start`.
-  std::uint64_t image_offset = 0;  // Where in the file the ELF image begins.
-  std::string path;                // As the kernel names it: may be empty, or "[vdso]".
-  bytes build_id;                  // Empty if there is none.
-  bool has_file = false;           // If false, code_saved events carry the bytes that ran.
+  std::uint64_t file_offset = 0;    // Of `start`.
+  std::uint64_t image_offset = 0;   // Where in the file the ELF image begins.
+  std::string path;                 // As the kernel names it: may be empty, or "[vdso]".
+  bytes build_id;                   // Empty if there is none.
+  bool has_file = false;            // If false, code_saved events carry the bytes that ran.
+  std::uint32_t code_checksum = 0;  // Tells builds apart that have no id; 0 if there is none.
   friend bool operator==(const code_mapping&, const code_mapping&) = default;
 };
 
@@ -38,7 +39,7 @@ struct code_copy {
   friend bool operator==(const code_copy&, const code_copy&) = default;
 };
 
-// The state of a thread as a signal killed it.
+// The state of a thread as a signal struck it.
 struct crash_state {
   registers regs{};
   bytes code;   // From the program counter on, as far as one instruction can reach.
@@ -57,7 +58,8 @@ struct thread_started {
 struct thread_ended {
   std::uint64_t pc = 0;
   bool detached = false;
-  int wait_status = 0;  // As from waitpid, unless detached.
+  int wait_status = 0;         // As from waitpid, unless detached.
+  bool ended_process = false;  // It called exit_group, and so took the other threads with it.
 };
 
 // A signal at `pc` either entered a handler or killed the process.
@@ -66,8 +68,9 @@ struct signal_delivered {
   int code = 0;                     // si_code.
   std::uint64_t fault_address = 0;  // si_addr, for a fault.
   std::uint64_t pc = 0;
-  std::uint64_t handler = 0;                 // Where the thread went on; 0 if it was fatal.
-  std::shared_ptr<const crash_state> crash;  // Only if it was fatal.
+  std::uint64_t handler = 0;  // Where the thread went on; 0 if it was fatal.
+  // If it was fatal; or handled, but a general protection fault or one near the stack pointer.
+  std::shared_ptr<const crash_state> crash;
 };
 
 // The three events that move the program counter carry two addresses: the straight line of
@@ -96,9 +99,9 @@ struct program_executed {
 };
 
 // Code events belong to a process and appear in each of its threads; a thread begins with those
-// that describe what is there already. Each replaces whatever was known of its range. The change
-// fell somewhere from `uncertain_since` to the event's own place: records in between whose
-// addresses lie in the range are ambiguous.
+// that describe the libraries last unloaded, and what is there already. Each replaces whatever was
+// known of its range. The change fell somewhere from `uncertain_since` to the event's own place:
+// records in between whose addresses lie in the range are ambiguous.
 struct code_mapped {
   std::shared_ptr<const code_mapping> mapping;
   sequence_number uncertain_since = 0;
@@ -111,10 +114,12 @@ struct code_unmapped {
   pid_t by_tid = 0;  // The thread that did it; 0 if that is not known.
 };
 
-// The bytes of part of a mapping that has no file.
+// The bytes of part of a mapping that no file holds.
 struct code_saved {
   std::shared_ptr<const code_copy> copy;
   sequence_number uncertain_since = 0;
+  // Nothing has changed but that the file is gone: the bytes hold for earlier records too.
+  bool since_mapped = false;
 };
 
 struct event {

@@ -21,6 +21,8 @@ struct symbol_options {
   std::string sysroot;
   // Searched for binaries and separate debug files, before /usr/lib/debug.
   std::vector<std::string> debug_directories;
+  // Files that may be copies of traced binaries, under any name.
+  std::vector<std::string> binaries;
   // Asks the servers in $DEBUGINFOD_URLS for what is missing. Nothing else uses the network.
   bool use_debuginfod = false;
   // The text of a process's perf map, or nothing. It need not outlive the call.
@@ -41,10 +43,15 @@ struct module_info {
   std::string path;  // As it was recorded; "[anonymous]" if it had none.
   std::string name;  // The last part of the path.
   bytes build_id;
-  bool has_file = false;
+  bool has_file = false;    // It had one, or it had lost its name and a copy was found.
   bool is_runtime = false;  // The C or C++ runtime, the dynamic linker or the vDSO.
   // Empty unless the ELF image was found and its build id matches.
   std::vector<elf_segment> segments;
+
+  // Whether both are one file, or copies of one build.
+  [[nodiscard]] bool is_same_build(const module_info* other) const {
+    return other == this || (other && !build_id.empty() && other->build_id == build_id);
+  }
 };
 
 enum class function_origin : std::uint8_t {

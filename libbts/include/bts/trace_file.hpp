@@ -82,7 +82,8 @@ class BTS_API trace_writer final : public trace_sink {
   result<trace_writer> duplicate();
 
   // The first failure: `system`, permission_denied, not_found or busy, with the errno of the write;
-  // or invalid_argument if a thread's records went backwards or an event was too large to store.
+  // or invalid_argument if a thread's records went backwards, a thread was saved twice, an event
+  // was too large to store, or something came after finish().
   [[nodiscard]] result<void> status() const;
   [[nodiscard]] std::uint64_t records_written() const;
   [[nodiscard]] std::uint64_t bytes_written() const;

@@ -77,6 +77,7 @@ recovered recover(registers& regs, const arena& memory, code_cache& cache, threa
       break;
   }
   buffer.settle(position);
+  if (at.state == phase::before) return {at.state, false, cached.rip != memory.address(at.start)};
   if (at.state < phase::returning) return {at.state};
   if (complete_indirect(regs, target, cache, buffer)) return {at.state};
   return {phase::before, true};

@@ -9,6 +9,7 @@ namespace bts::translate {
 struct recovered {
   phase state = phase::before;  // Where in the cache the thread was.
   bool must_step = false;       // The next instruction has to run natively, to fault.
+  bool undone = false;          // Part of the next instruction had run, such as a branch's load.
 };
 
 // Turns the registers of a thread that stopped in the cache into the program's own, but for the

@@ -48,6 +48,13 @@ bool space_translation::is_in_the_way(const system_call& call) const {
          (names_range && ours.overlaps(named));
 }
 
+std::uint64_t space_translation::original_address(std::uint64_t address) const {
+  if (!memory_->range().contains(address)) return address;
+  const point* at = cache_.locate(address);
+  if (at == nullptr) return 0;
+  return at->pc + (at->state == phase::copied ? address - memory_->address(at->start) : 0);
+}
+
 void space_translation::withdraw(traced_thread& helper) {
   const auto keep_alive = std::move(helper.space->extension);
   withdrawn_ = true;

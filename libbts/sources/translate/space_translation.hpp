@@ -31,6 +31,7 @@ class space_translation final : public space_extension {
 
   void code_changed(address_range range) override { cache_.invalidate(range); }
   void breakpoint_added(std::uint64_t address) override { cache_.set_breakpoint(address, true); }
+  [[nodiscard]] std::uint64_t original_address(std::uint64_t address) const override;
   void withdraw(traced_thread& helper) override;
 
  private:

@@ -222,6 +222,12 @@ verdict translate_recorder::leave_cache() {
     (void)task.set_signal_info(info);
     return verdict::not_mine;
   }
+  if (info.si_signo == SIGTRAP && info.si_code == TRAP_HWBKPT && found.undone) {
+    // The watchpoint fires again, and in the right place, when the instruction runs natively.
+    (void)forget_watchpoint_hits(task);
+    departure_.must_step = true;
+    return verdict::mine;
+  }
   if (info.si_signo == SIGTRAP)
     return info.si_code == TRAP_TRACE ? verdict::mine : verdict::not_mine;
 

@@ -10,6 +10,13 @@ print counter
 print (long)atol("12345")
 #> = 12345$
 set var limit = 3
+delete
+next
+reverse-next
+#> counter = round
+reverse-next
+#> in main|^main
+record goto end
 finish
 #> in main|^main
 break done

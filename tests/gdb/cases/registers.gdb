@@ -8,6 +8,8 @@ print $st1
 #> = 2.5$
 print/x $ftag
 #> = 0x1fff$
+print $fiseg != 0x7e80
+#> = 1$
 print $mxcsr
 #> = \[ IM DM ZM OM UM PM \]
 set var $xmm3.v4_int32[2] = 33

@@ -21,5 +21,21 @@ awatch counter
 continue
 #> ^New value = 6
 delete
+tbreak done
+continue
+awatch -l *(long *)($rbp + 8)
+continue
+#> ^Value =
+#> in main|^main
+delete
+rwatch last_words
+continue
+#> ^farewell \(\)
+delete
+watch wide
+#> ^Watchpoint
+continue
+#> ^New value = .*001
+delete
 continue
 #> exited with code 07

@@ -25,8 +25,11 @@ that was on_event in plugin.so (plugin.c:N), unloaded by main (host.c:N)
 }
 
 case_unloaded_by_another_thread() {
-  crash 139 unloaded "$programs/first.so"
-  expect "first_work in first.so .*unloaded by unload \($(at crashes.c unload)\) in thread [0-9]+"
+  local user
+  for user in main later-thread signal return; do
+    crash 139 unloaded "$user" "$programs/first.so"
+    expect "first_work in first.so .*unloaded by unload \($(at crashes.c unload)\) in thread [0-9]+"
+  done
 }
 
 case_unloaded_before_the_history() {
@@ -86,6 +89,13 @@ case_stack_overflow() {
   crash 139 recursion
   expect 'stack overflow in recurse'
   expect '#[01] +recurse .* x 2[0-9][0-9]$'
+  crash 139 recursion raise
+  expect 'stack overflow in recurse'
+}
+
+case_overrun_past_the_top_of_the_stack() {
+  crash 139 overrun
+  expect 'access to .* in overflow'
 }
 
 case_assertion() {
@@ -98,6 +108,9 @@ case_uncaught_exception() {
   record 134 -- "$programs/control_flow" uncaught
   view report
   expect 'thrower \(control_flow.cpp:[0-9]+\) threw an exception that nothing caught'
+  record 134 -- "$programs/control_flow" rethrown
+  view report
+  expect 'rethrower(.cold)? \(control_flow.cpp:[0-9]+\) threw an exception that nothing caught'
 }
 
 case_division_by_zero() {
@@ -111,10 +124,32 @@ case_fault_inside_the_c_library() {
 }
 
 case_crash_behind_a_handler() {
-  crash 134 handler
+  crash 134 null-call abort
   expect "on_crash \($(at crashes.c handler)\) called abort"
   expect 'while handling SIGSEGV: called NULL'
   expect 'on_crash .*\(SIGSEGV handler\)'
+}
+
+case_crash_behind_any_handler() {
+  local handler
+  for handler in abort:134 return:139 raise:139 exit:11; do
+    crash "${handler#*:}" null-call "${handler%:*}"
+    expect "notify \($(at crashes.c callback)\) called through a NULL pointer"
+    crash "${handler#*:}" non-canonical "${handler%:*}"
+    expect "$(smashed 0x4141414141414141)"
+    crash "${handler#*:}" null-store "${handler%:*}"
+    expect "through a NULL pointer, in store \($(at crashes.c store)\)"
+  done
+}
+
+case_exit_from_a_later_thread() {
+  crash 3 exit
+  expect "#[0-9]+ +exit_from_thread +$(at crashes.c exit)"
+}
+
+case_record_reports_a_kill() {
+  record 137 -- "$programs/crashes" kill
+  expect "#[0-9]+ +main +$(at crashes.c kill)" err
 }
 
 case_clean_exit() {

@@ -63,6 +63,33 @@ case_memfd() {
   view verify --strict
   view show --module 'memfd:copy*'
   expect 'loop .*memfd:copy.*\+0x[0-9a-f]+ +x [34]'
+  mkdir copies
+  cp "$programs/first.so" copies/memfd:copy
+  expect_same first_work "$(called '^first_work$' --debug-dir copies)"
+}
+
+case_file_deleted_while_mapped() {
+  cp "$programs/first.so" gone.so
+  record 0 --all -- "$programs/changing_code" deleted ./gone.so
+  view verify --strict
+}
+
+case_changed_file_without_build_id() {
+  objcopy --remove-section .note.gnu.build-id "$programs/counted" program 2>err
+  record 0 -- ./program
+  objcopy --strip-debug program 2>err
+  view verify --strict
+  objcopy --remove-section .note.gnu.build-id "$programs/crashes" program 2>err
+  view show
+  expect 'program has changed .*its code differs' err
+  refute crashes.c
+}
+
+case_function_filter_takes_clones() {
+  objcopy --strip-debug --redefine-sym inner=inner.constprop.0 "$programs/counted" program
+  record 0 -- ./program
+  view show --function inner
+  expect 'call +outer .*-> inner.constprop.0'
 }
 
 case_image_in_a_larger_file() {

@@ -53,6 +53,11 @@ static void call_from_memory(const char* path) {
   call_in(name, "first_work");
 }
 
+static void call_and_delete(const char* path) {
+  ((void (*)(void))dlsym(dlopen(path, RTLD_NOW), "first_work"))();
+  unlink(path);
+}
+
 /* Maps the image that begins at the third page of a file, and calls its entry point. */
 static void call_embedded(const char* path) {
   const int file = open(path, O_RDONLY);
@@ -72,6 +77,7 @@ int main(int argc, char** argv) {
   }
   if (!strcmp(way, "jit")) compile();
   if (!strcmp(way, "memfd")) call_from_memory(argv[2]);
+  if (!strcmp(way, "deleted")) call_and_delete(argv[2]);
   if (!strcmp(way, "embedded")) call_embedded(argv[2]);
   if (!strcmp(way, "exec")) execv(argv[2], argv + 2);
   struct timespec now;

@@ -52,6 +52,13 @@ APART void long_jumps(int depth) {
 APART void thrower() {
   throw 1;
 }
+APART void rethrower() {
+  try {
+    thrower();
+  } catch (int) {
+    throw;
+  }
+}
 // The same for an exception.
 APART void exceptions(int depth) {
   if (depth == 0) {
@@ -122,7 +129,8 @@ struct square {
 };
 }  // namespace shapes
 
-int main(int argc, char**) {
+int main(int argc, char** argv) {
+  if (argc > 1 && *argv[1] == 'r') rethrower();
   if (argc > 1) thrower();
   tail_calls();
   long_jumps(0);

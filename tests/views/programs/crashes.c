@@ -59,17 +59,58 @@ APART void on_crash(int number) {
   abort(); /* at: handler */
 }
 
+APART void give_up(int number) {
+  signal(number, SIG_DFL);
+}
+
+APART void raise_again(int number) {
+  signal(number, SIG_DFL);
+  raise(number);
+}
+
+APART void leave(int number) {
+  _exit(number);
+}
+
+static void install(const char* handler) {
+  if (!strcmp(handler, "abort")) signal(SIGSEGV, on_crash);
+  if (!strcmp(handler, "return")) signal(SIGSEGV, give_up);
+  if (!strcmp(handler, "raise")) signal(SIGSEGV, raise_again);
+  if (!strcmp(handler, "exit")) signal(SIGSEGV, leave);
+}
+
+APART void* exit_from_thread(void* unused) {
+  exit(3); /* at: exit */
+  return unused;
+}
+
+APART void* notify_from_thread(void* unused) {
+  notify();
+  return unused;
+}
+
+static void run_in_thread(void* (*body)(void*), void* argument) {
+  pthread_t thread;
+  pthread_create(&thread, NULL, body, argument);
+  pthread_join(thread, NULL);
+}
+
 APART void* unload(void* library) {
   dlclose(library); /* at: unload */
   return NULL;
 }
 
-APART void call_unloaded_by_thread(const char* path) {
+APART void* load(const char* path) {
   void* library = dlopen(path, RTLD_NOW);
   callback = (void (*)(void))dlsym(library, "first_work");
-  pthread_t thread;
-  pthread_create(&thread, NULL, unload, library);
-  pthread_join(thread, NULL);
+  return library;
+}
+
+APART void use_unloaded(const char* user, const char* path) {
+  run_in_thread(unload, load(path));
+  if (!strcmp(user, "later-thread")) run_in_thread(notify_from_thread, NULL);
+  if (!strcmp(user, "signal") && signal(SIGUSR1, (void (*)(int))callback) != SIG_ERR)
+    raise(SIGUSR1);
   notify();
 }
 
@@ -90,6 +131,7 @@ APART void hang(void) {
 
 int main(int argc, char** argv) {
   const char* way = argc > 1 ? argv[1] : "";
+  if (argc > 2) install(argv[2]);
   if (!strcmp(way, "smash")) dispatch(0x4141414141);
   if (!strcmp(way, "non-canonical")) dispatch(0x4141414141414141);
   if (!strcmp(way, "hijack")) dispatch((uintptr_t)hijacked);
@@ -98,8 +140,10 @@ int main(int argc, char** argv) {
   if (!strcmp(way, "null-store")) update();
   if (!strcmp(way, "recursion")) recurse();
   if (!strcmp(way, "assert")) assert(argc == 99); /* at: assert */
-  if (!strcmp(way, "handler") && signal(SIGSEGV, on_crash) != SIG_ERR) notify();
-  if (!strcmp(way, "unloaded")) call_unloaded_by_thread(argv[2]);
+  if (!strcmp(way, "unloaded")) use_unloaded(argv[2], argv[3]);
+  if (!strcmp(way, "overrun")) overflow(1 << 20);
+  if (!strcmp(way, "exit")) run_in_thread(exit_from_thread, NULL);
+  if (!strcmp(way, "kill")) raise(SIGKILL);                               /* at: kill */
   if (!strcmp(way, "division")) counter = argc / counter;                 /* at: division */
   if (!strcmp(way, "null-string")) counter = (int)strlen((char*)nowhere); /* at: null string */
   if (!strcmp(way, "hang")) hang();

@@ -17,6 +17,7 @@ namespace {
 constexpr const char* early_settings[] = {
     "set sysroot /",  // The files are here, and need not come through the stub.
     "set record btrace bts buffer-size unlimited",
+    "set remote hardware-watchpoint-length-limit 32",  // GDB single-steps for a longer one.
     "handle SIGCONT nostop noprint",  // The shell's `fg` sends it to the program too.
 };
 

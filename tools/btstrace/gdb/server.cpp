@@ -36,6 +36,7 @@ void server::take_signals() {
     const auto signal = static_cast<int>(info.ssi_signo);
     const bool is_for_gdb =
         shared_.control.shares_terminal && (signal == SIGINT || signal == SIGQUIT);
+    if (is_for_gdb && signal == SIGQUIT) shared_.control.note_quit_key();
     if (signal == SIGCHLD || signal == SIGPIPE || is_for_gdb) continue;
     ending_signal_ = signal;
     finish();

@@ -14,8 +14,9 @@
 namespace bts::tool {
 namespace {
 
-constexpr std::uint64_t null_page_size = 4096;
+constexpr std::uint64_t page_size = 4096;
 constexpr std::uint64_t stack_guard_reach = 64 << 10;
+constexpr std::uint64_t largest_frame = 16 << 20;
 // A stray return that is older than this many records is unlikely to be the cause.
 constexpr std::uint64_t stray_return_reach = 10'000;
 
@@ -26,6 +27,14 @@ bool is_fault(const signal_delivered& signal) {
 
 bool is_canonical(std::uint64_t address) {
   return address >> 47 == 0 || address >> 47 == 0x1ffff;
+}
+
+// Well above the stack pointer, it is a buffer that was overrun, unless the stack has ended
+// already.
+bool overflows_stack(std::uint64_t address, const crash_state& crash) {
+  const std::uint64_t pointer = crash.regs.rsp;
+  if (address < pointer) return pointer - address <= stack_guard_reach;
+  return address - pointer < (crash.stack.empty() ? largest_frame : page_size);
 }
 
 std::string_view verb_of(branch_kind kind) {
@@ -52,6 +61,15 @@ const call_frame* find_call(call_stack stack, std::string_view callee) {
            (callee_text(frame) == callee || callee_text(frame) == std::string(callee) + "_local");
   });
   return found == stack.end() ? nullptr : &*found;
+}
+
+// The outermost one: the runtime throws again to find out what it is terminating for.
+const call_frame* find_throw(call_stack stack) {
+  const call_frame* first = nullptr;
+  for (const std::string_view name : {"__cxa_throw", "__cxa_rethrow", "_Unwind_Resume"})
+    if (const call_frame* call = find_call(stack, name); call && (!first || call < first))
+      first = call;
+  return first;
 }
 
 // The frame that the innermost one would return from.
@@ -110,9 +128,8 @@ class signal_explainer {
   void explain_branch(const resolved_branch& wild) {
     const std::uint64_t target = wild.to->address;
     cause_.headline = fmt::format("{} {}", verb_of(wild.kind), bad_target_text(target));
-    if (const auto gone = code_.find_unloaded(thread_.id, now_, target)) {
-      add("that was " + unloaded_text(*gone->was) + ", " + unloader_text(*gone));
-    } else if (wild.kind == branch_kind::ret) {
+    if (mention_unloaded(target)) return;
+    if (wild.kind == branch_kind::ret) {
       add(return_text(wild, stack_.frames));
     } else {
       add(fmt::format("{} {} {}", place_text(code_, *wild.from),
@@ -120,6 +137,12 @@ class signal_explainer {
                       target == 0 ? "through a NULL pointer" : address_text(target)));
       if (is_runtime(*wild.from)) mention_own_call();
     }
+  }
+
+  bool mention_unloaded(std::uint64_t address) {
+    const auto gone = code_.find_unloaded(thread_.id, now_, address);
+    if (gone) add("that was " + unloaded_text(*gone->was) + ", " + unloader_text(*gone));
+    return gone.has_value();
   }
 
   std::string return_text(const resolved_branch& taken, call_stack stack) {
@@ -176,10 +199,8 @@ class signal_explainer {
       return signal_.code == FPE_INTDIV ? "division by zero or overflow" : "arithmetic error";
     if (signal_.code == SI_KERNEL) return "general protection fault";
     if (signal_.number == SIGBUS) return "bus error at " + address_text(address);
-    if (signal_.crash &&
-        address - signal_.crash->regs.rsp + stack_guard_reach < 2 * stack_guard_reach)
-      return "stack overflow";
-    if (address < null_page_size)
+    if (signal_.crash && overflows_stack(address, *signal_.crash)) return "stack overflow";
+    if (address < page_size)
       return "access to " + address_text(address) + ", through a NULL pointer,";
     return (signal_.code == SEGV_MAPERR ? "access to unmapped " : "forbidden access to ") +
            address_text(address);
@@ -187,6 +208,7 @@ class signal_explainer {
 
   void explain_fault() {
     cause_.headline = fault_text() + " in " + place_text(code_, pc_);
+    if (!pc_.mapping) mention_unloaded(pc_.address);
     if (is_runtime(pc_)) mention_own_call();
   }
 
@@ -205,12 +227,21 @@ class signal_explainer {
           caller_text(returning_frame({stack_.frames.data(), check})));
     else if (const call_frame* assertion = find_call(stack_.frames, "__assert_fail"))
       add("an assertion failed in " + caller(assertion));
-    else if (const call_frame* thrown = find_call(stack_.frames, "__cxa_throw"))
-      add(caller(thrown) + " threw an exception that nothing caught");
+    else if (const call_frame* thrown = find_throw(stack_.frames))
+      explain_exception(*thrown);
     else if (!is_runtime(*abort_call.call_site))
       add(caller(&abort_call) + " called abort");
     else
       mention_own_call();
+  }
+
+  void explain_exception(const call_frame& thrown) {
+    const call_frame* own = innermost_own_call({stack_.frames.data(), &thrown + 1});
+    const place& site = *(own ? own : &thrown)->call_site;
+    if (callee_text(thrown) == "_Unwind_Resume")
+      add("an exception passed through " + function_text(site) + ", and nothing caught it");
+    else
+      add(place_text(code_, site) + " threw an exception that nothing caught");
   }
 
   void mention_own_call() {
@@ -248,6 +279,29 @@ const event* fault_being_handled(std::span<const event> events, call_stack stack
   return nullptr;
 }
 
+// The fault that `fatal` repeats: its handler gave it up, and returned to the same instruction.
+const event* fault_repeated_by(std::span<const event> events, const event& fatal) {
+  const auto& again = std::get<signal_delivered>(fatal.what);
+  const std::span<const event> before(events.data(), &fatal);
+  const event* returned = find_newest_event<signal_returned>(before);
+  if (!returned || returned->sequence != fatal.sequence ||
+      std::get<signal_returned>(returned->what).to != again.pc)
+    return nullptr;
+  const event* first = find_newest(before, [&](const event& each) {
+    const auto* signal = std::get_if<signal_delivered>(&each.what);
+    return signal && signal->pc == again.pc;
+  });
+  const auto* signal = first ? &std::get<signal_delivered>(first->what) : nullptr;
+  return signal && signal->number == again.number && is_fault(*signal) ? first : nullptr;
+}
+
+crash_cause explain_handled(resolver& code, const thread_info& thread, const event& fault) {
+  stack_snapshot then = recent_stack(code, thread.id, fault.sequence);
+  if (!then.frames.empty() && then.frames.back().origin == frame_origin::signal)
+    then.frames.pop_back();
+  return signal_explainer(code, thread, fault, then).explain();
+}
+
 }  // namespace
 
 stack_snapshot recent_stack(resolver& code, thread_id thread, sequence_number sequence) {
@@ -256,20 +310,30 @@ stack_snapshot recent_stack(resolver& code, thread_id thread, sequence_number se
 
 crash_cause explain_signal(resolver& code, const thread_info& thread, const event& happened,
                            const stack_snapshot& stack) {
-  crash_cause cause = signal_explainer(code, thread, happened, stack).explain();
-
-  // A crash handler that ends the program hides the crash that it was called for.
-  if (const event* first = fault_being_handled(code.source().events(thread.id), stack.frames)) {
-    stack_snapshot then = recent_stack(code, thread.id, first->sequence);
-    if (!then.frames.empty() && then.frames.back().origin == frame_origin::signal)
-      then.frames.pop_back();
-    const crash_cause earlier = signal_explainer(code, thread, *first, then).explain();
-    cause.details.push_back("while handling " +
-                            signal_text(std::get<signal_delivered>(first->what).number) + ": " +
-                            earlier.headline);
-    for (const std::string& detail : earlier.details) cause.details.push_back("  " + detail);
+  if (const event* first = fault_repeated_by(code.source().events(thread.id), happened)) {
+    crash_cause cause = explain_handled(code, thread, *first);
+    const place& handler =
+        code.locate(thread.id, first->sequence, std::get<signal_delivered>(first->what).handler);
+    cause.details.push_back("the handler " + function_text(handler) +
+                            " returned, and the signal came again");
+    return cause;
   }
+  crash_cause cause = signal_explainer(code, thread, happened, stack).explain();
+  for (std::string& detail : explain_fault_being_handled(code, thread, stack))
+    cause.details.push_back(std::move(detail));
   return cause;
+}
+
+std::vector<std::string> explain_fault_being_handled(resolver& code, const thread_info& thread,
+                                                     const stack_snapshot& stack) {
+  const event* fault = fault_being_handled(code.source().events(thread.id), stack.frames);
+  if (!fault) return {};
+  const crash_cause cause = explain_handled(code, thread, *fault);
+  std::vector<std::string> lines = {"while handling " +
+                                    signal_text(std::get<signal_delivered>(fault->what).number) +
+                                    ": " + cause.headline};
+  for (const std::string& detail : cause.details) lines.push_back("  " + detail);
+  return lines;
 }
 
 }  // namespace bts::tool

@@ -19,8 +19,14 @@ struct crash_cause {
   std::vector<std::string> details;  // Whose doing it was.
 };
 
-// `happened` must be a signal_delivered, and `stack` the one at that time.
+// `happened` must be a signal_delivered among the thread's events, and `stack` the one at that
+// time.
 crash_cause explain_signal(resolver& code, const thread_info& thread, const event& happened,
                            const stack_snapshot& stack);
+
+// A crash handler that ends the program hides the crash that it was called for. Empty if no such
+// handler is on the stack.
+std::vector<std::string> explain_fault_being_handled(resolver& code, const thread_info& thread,
+                                                     const stack_snapshot& stack);
 
 }  // namespace bts::tool

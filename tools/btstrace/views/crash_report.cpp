@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: MIT
 #include "views/crash_report.hpp"
 
+#include <sys/wait.h>
+
 #include <algorithm>
 
 #include <fmt/core.h>
@@ -89,9 +91,8 @@ const place* last_position(resolver& code, thread_id thread, const history& reco
   const sequence_number now = records.range().total;
   if (const event* fatal = find_fatal_signal(code.source(), thread))
     return &code.locate(thread, now, std::get<signal_delivered>(fatal->what).pc);
-  if (const event* end = find_newest_event<thread_ended>(code.source().events(thread)))
-    if (const std::uint64_t pc = std::get<thread_ended>(end->what).pc; pc != 0)
-      return &code.locate(thread, now, pc);
+  if (const thread_ended* end = find_end(code.source(), thread); end && end->pc != 0)
+    return &code.locate(thread, now, end->pc);
   if (stack.empty()) return nullptr;
   const auto newest = std::find_if(records.begin(), records.end(), std::mem_fn(&record::is_branch));
   if (newest == records.end() || stack.back().since > newest.sequence()) return stack.back().entry;
@@ -109,12 +110,13 @@ void print_crash_heading(resolver& code, const thread_info& thread, const event&
 }
 
 void print_plain_heading(resolver& code, const thread_info& thread, const place* position,
-                         output& out) {
+                         const stack_snapshot& stack, output& out) {
   std::string text = thread_text(thread);
-  const event* end = find_newest_event<thread_ended>(code.source().events(thread.id));
-  const auto* ended = end ? &std::get<thread_ended>(end->what) : nullptr;
+  const thread_ended* ended = find_end(code.source(), thread.id);
   text += ended && !ended->detached ? " " + wait_status_text(ended->wait_status) : " was last seen";
   out.line(text + (position ? " in " + place_text(code, *position) : ""), style::heading);
+  for (const std::string& line : explain_fault_being_handled(code, thread, stack))
+    out.line("  " + line, style::heading);
 }
 
 // A stray return leaves its stack behind, which is the one that explains it.
@@ -139,7 +141,26 @@ bool starts_with_thread(std::span<const event> events, const call_frame& outermo
   });
 }
 
+// SIGKILL and a seccomp filter strike no thread in particular, so then the first few stand for all.
+std::vector<thread_info> threads_that_died(const trace& source, pid_t only_pid) {
+  constexpr std::size_t most_killed = 3;
+  std::vector<thread_info> struck, killed;
+  for (const thread_info& thread : source.threads()) {
+    if (only_pid != 0 && thread.pid != only_pid) continue;
+    if (find_fatal_signal(source, thread.id)) struck.push_back(thread);
+    const thread_ended* end = find_end(source, thread.id);
+    if (end && !end->detached && WIFSIGNALED(end->wait_status) && killed.size() < most_killed)
+      killed.push_back(thread);
+  }
+  return struck.empty() ? killed : struck;
+}
+
 }  // namespace
+
+const thread_ended* find_end(const trace& source, thread_id thread) {
+  const event* last = find_newest_event<thread_ended>(source.events(thread));
+  return last ? &std::get<thread_ended>(last->what) : nullptr;
+}
 
 const event* find_fatal_signal(const trace& source, thread_id thread) {
   const event* last = find_newest_event<signal_delivered>(source.events(thread));
@@ -155,7 +176,7 @@ void print_thread_report(resolver& code, const thread_info& thread, std::uint64_
   if (const event* fatal = find_fatal_signal(code.source(), thread.id))
     print_crash_heading(code, thread, *fatal, stack, out);
   else
-    print_plain_heading(code, thread, position, out);
+    print_plain_heading(code, thread, position, stack, out);
 
   if (!records.empty() && rows > 0) {
     out.line();
@@ -175,9 +196,7 @@ void print_thread_report(resolver& code, const thread_info& thread, std::uint64_
 void print_crash_report(const trace& source, symbol_options options, pid_t only_pid) {
   resolver code(source, std::move(options));
   output out(stderr, takes_colour(stderr));
-  for (const thread_info& thread : source.threads()) {
-    if ((only_pid != 0 && thread.pid != only_pid) || !find_fatal_signal(source, thread.id))
-      continue;
+  for (const thread_info& thread : threads_that_died(source, only_pid)) {
     out.line();
     print_thread_report(code, thread, default_report_rows, out);
   }

@@ -15,6 +15,9 @@ inline constexpr std::uint64_t default_report_rows = 12;
 // The event of the signal that killed the process in this thread; null if there is none.
 const event* find_fatal_signal(const trace& source, thread_id thread);
 
+// Null if it has not ended.
+const thread_ended* find_end(const trace& source, thread_id thread);
+
 // The cause of its crash or else where it stands, its last `rows` steps, and its call stack.
 void print_thread_report(resolver& code, const thread_info& thread, std::uint64_t rows,
                          output& out);

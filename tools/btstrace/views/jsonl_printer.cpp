@@ -55,6 +55,7 @@ struct event_encoder {
       fields.number("signal", WTERMSIG(end.wait_status));
     else if (!end.detached)
       fields.number("exit_status", WEXITSTATUS(end.wait_status));
+    if (end.ended_process) fields.flag("ended_process", true);
     return "thread_ended";
   }
   std::string_view operator()(const signal_delivered& signal) const {

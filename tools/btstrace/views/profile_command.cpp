@@ -15,11 +15,13 @@ namespace bts::tool {
 namespace {
 
 // The same for a piece of code wherever, and in whichever process, it was mapped.
-using code_key = std::tuple<const module_info*, const function_info*, std::uint64_t>;
+using code_key = std::tuple<bytes, const module_info*, const function_info*, std::uint64_t>;
 
 code_key key_of(const place& where) {
+  if (where.module && !where.module->build_id.empty())
+    return {where.module->build_id, nullptr, nullptr, where.file_offset};
   const bool is_in_file = where.mapping && !where.mapping->path.empty();
-  return {where.module, where.function, is_in_file ? where.file_offset : where.address};
+  return {{}, where.module, where.function, is_in_file ? where.file_offset : where.address};
 }
 
 struct profile_row {

@@ -8,7 +8,6 @@
 #include <bts/escape.hpp>
 
 #include "views/crash_report.hpp"
-#include "views/find_newest.hpp"
 #include "views/view_command.hpp"
 #include "views/wording.hpp"
 
@@ -32,9 +31,17 @@ std::string ending_text(const run_info& run) {
 
 // Whether the thread was still at work when the run ended, or the recording did.
 bool was_cut_short(const trace& source, const thread_info& thread) {
-  const event* last = find_newest_event<thread_ended>(source.events(thread.id));
-  const auto* end = last ? &std::get<thread_ended>(last->what) : nullptr;
+  const thread_ended* end = find_end(source, thread.id);
   return !end || end->detached || WIFSIGNALED(end->wait_status);
+}
+
+// The thread that called exit, or else the program's first.
+pid_t thread_that_exited(const view_context& view) {
+  const auto found = std::ranges::find_if(view.threads, [&](const thread_info& thread) {
+    const thread_ended* end = find_end(view.file, thread.id);
+    return thread.pid == view.file.run().pid && end && end->ended_process;
+  });
+  return found == view.threads.end() ? view.file.run().pid : found->tid;
 }
 
 // After a fault, the other threads are bystanders. After a signal from outside, such as a
@@ -52,11 +59,12 @@ std::vector<thread_info> threads_of_interest(const view_context& view) {
   for (const thread_info& thread : view.threads)
     if (has_own_fault(view.file, thread)) faulted.push_back(thread.pid);
 
+  const pid_t exiting_tid = thread_that_exited(view);
   std::vector<thread_info> chosen;
   for (const thread_info& thread : view.threads) {
     const bool is_bystander = std::ranges::count(faulted, thread.pid) > 0;
     if (find_fatal_signal(view.file, thread.id) ||
-        (!is_bystander && (was_cut_short(view.file, thread) || thread.tid == view.file.run().pid)))
+        (!is_bystander && (was_cut_short(view.file, thread) || thread.tid == exiting_tid)))
       chosen.push_back(thread);
   }
   // Crashes first, and that of the program itself before those of its children.

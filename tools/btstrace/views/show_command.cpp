@@ -55,7 +55,8 @@ class branch_filter {
     if (function.empty()) return true;
     if (const function_info* holder = where.function ? where.function->whole : nullptr)
       for (const std::string* name : {&holder->name, &holder->signature, &holder->symbol})
-        if (matches(function, *name)) return true;
+        // The compiler calls its specialised copies "f.constprop.0" and the like.
+        if (matches(function, *name) || name->starts_with(function + ".")) return true;
     return std::ranges::any_of(code.source_frames(where), [&](const source_frame& frame) {
       return matches(function, frame.function);
     });

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
 // Starting, attaching to and leaving processes.
+#include "gdb/target/proc_files.hpp"
 #include "messages.hpp"
 #include "stub.hpp"
 
@@ -28,7 +29,10 @@ result<thread*> workspace::launch(std::vector<std::string> arguments) {
 }
 
 result<thread*> workspace::attach(pid_t pid) {
-  return take_in(*this, BTS_TRY(starter.attach(pid)), true);
+  const bool was_stopped = scheduler_state(pid) == 'T';
+  thread* first = take_in(*this, BTS_TRY(starter.attach(pid)), true);
+  first->owner->needs_sigcont = was_stopped;
+  return first;
 }
 
 stub::reply stub::serve(const request::run& asked) {

@@ -32,7 +32,9 @@ std::optional<std::string> stub::take_stop() {
 stub::reply stub::serve(const request::why_stopped&) {
   if (control_.policy.non_stop) {
     control_.repeat_reports();
-    return serve(request::next_stop{});
+    const auto first = control_.take_report();
+    answers_why_stopped_ = first.has_value();
+    return first ? stop_reply(*first) : "OK";
   }
   auto stopped = target_.threads();
   std::erase_if(stopped, [](const thread* each) { return each->running; });
@@ -78,6 +80,9 @@ stub::reply stub::serve(const request::interrupt&) {
 stub::reply stub::serve(const request::next_stop&) {
   if (!control_.policy.non_stop) return "OK";
   control_.acknowledge();
+  // GDB 13 fails an assertion if it finds several stopped threads on connecting. So the others are
+  // left to a notification.
+  if (std::exchange(answers_why_stopped_, false)) return "OK";
   const auto news = control_.take_report();
   return news ? stop_reply(*news) : "OK";
 }

@@ -142,7 +142,8 @@ class stub {
   bool extended_ = false;
   bool multiprocess_ = false;
   bool names_breakpoints_ = false;
-  bool awaits_stop_ = false;  // In all-stop mode.
+  bool awaits_stop_ = false;          // In all-stop mode.
+  bool answers_why_stopped_ = false;  // In non-stop mode: from '?' to the next vStopped.
   bool told_to_exit_ = false;
   // Stop replies carry no registers until GDB has read 'g' of the newest program. Before that it
   // may be wrong about the architecture, and takes 'g' to hold the program counter.

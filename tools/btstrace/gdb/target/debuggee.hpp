@@ -49,6 +49,8 @@ struct process {
   std::shared_ptr<breakpoint_table> breakpoints;  // Shared with a vforked child.
   thread_storage storage;
   bool attached = false;
+  bool needs_sigcont = false;    // It was stopped by a signal when we attached.
+  bool has_stale_quit = false;   // It got a SIGQUIT that was typed at GDB's prompt.
   pid_t unannounced_parent = 0;  // Set until GDB has been told of the fork that made it.
 };
 

@@ -83,26 +83,50 @@ class block_builder {
   bool is_continuous_ = true;
 };
 
-block_builder build_blocks(const history& records, std::span<const event> events,
+bool is_code(std::span<const event> all, std::uint64_t address) {
+  return std::ranges::any_of(all, [&](const event& happened) {
+    const auto* mapped = std::get_if<code_mapped>(&happened.what);
+    return mapped && mapped->mapping->start <= address && address < mapped->mapping->end;
+  });
+}
+
+// A function that GDB calls returns to the stack, from where GDB moves the thread back. If `first`
+// begins such a call, returns the event that ends it.
+const event* end_of_call_by_gdb(std::span<const event> all, const event& first) {
+  const auto* away = std::get_if<pc_moved>(&first.what);
+  if (!away) return nullptr;
+  for (const event& later : all.subspan(&first - all.data() + 1)) {
+    const auto* moved = std::get_if<pc_moved>(&later.what);
+    if (moved && moved->from == away->from) break;
+    if (moved && moved->to == away->from && !is_code(all, moved->from)) return &later;
+  }
+  return nullptr;
+}
+
+block_builder build_blocks(const history& records, std::span<const event> all,
                            const trace_position& start) {
   block_builder builder(start.pc);
-  events = events_from(events, start.sequence);
-  std::size_t events_to_skip = start.events;
-  const auto add_events_up_to = [&](sequence_number sequence) {
-    for (; !events.empty() && events.front().sequence <= sequence; events = events.subspan(1)) {
-      if (!moves_pc(events.front())) continue;
-      if (events_to_skip > 0)
-        --events_to_skip;
-      else
-        builder.add(events.front());
-    }
-  };
   const sequence_number total = records.range().total;
-  for (sequence_number sequence = start.sequence; sequence < total; ++sequence) {
-    add_events_up_to(sequence);
-    builder.add(records[total - 1 - sequence]);
+  sequence_number next = start.sequence;
+  const auto add_records_up_to = [&](sequence_number end) {
+    for (; next < std::min(end, total); ++next) builder.add(records[total - 1 - next]);
+  };
+  std::size_t events_to_skip = start.events;
+  const event* hidden_until = nullptr;
+  for (const event& happened : events_from(all, start.sequence)) {
+    if (!moves_pc(happened) || (hidden_until && &happened <= hidden_until)) continue;
+    if (events_to_skip > 0) {
+      --events_to_skip;
+      continue;
+    }
+    add_records_up_to(happened.sequence);
+    hidden_until = end_of_call_by_gdb(all, happened);
+    if (hidden_until)
+      next = hidden_until->sequence;
+    else
+      builder.add(happened);
   }
-  add_events_up_to(total);
+  add_records_up_to(total);
   return builder;
 }
 

@@ -35,6 +35,8 @@ class run_control {
   // GDB and the program are in one terminal's foreground, so both get its Ctrl-C and Ctrl-Z. They
   // are GDB's: the program's are dropped, and GDB passes Ctrl-C on as an interrupt.
   bool shares_terminal = false;
+  // Ctrl-\ is the program's only while that runs.
+  void note_quit_key();
   // Gets the statuses of children that are not being debugged.
   std::function<void(pid_t, int)> on_other_child;
 

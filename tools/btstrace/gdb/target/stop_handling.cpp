@@ -1,7 +1,9 @@
 // SPDX-License-Identifier: MIT
 // The half of run_control that takes the library's stops: each is held for GDB, or dealt with.
 #include <sys/wait.h>
+#include <unistd.h>
 
+#include <algorithm>
 #include <utility>
 
 #include "messages.hpp"
@@ -21,8 +23,10 @@ bool is_in_step_range(const thread& which) {
          !which.owner->breakpoints->has_breakpoint(values->rip);
 }
 
-bool is_keystroke(const siginfo_t& info) {
-  return (info.si_signo == SIGINT || info.si_signo == SIGTSTP) && info.si_code == SI_KERNEL;
+bool is_keystroke_for_gdb(process& receiver, const siginfo_t& info) {
+  if (info.si_code != SI_KERNEL || getpgid(receiver.pid) != getpgrp()) return false;
+  if (info.si_signo == SIGQUIT) return std::exchange(receiver.has_stale_quit, false);
+  return info.si_signo == SIGINT || info.si_signo == SIGTSTP;
 }
 
 // A function that GDB calls returns to a breakpoint on the stack, which faults instead of trapping.
@@ -103,7 +107,7 @@ void run_control::on_stop(const stop& stopped) {
 
 void run_control::on_signal(thread& which, int signal) {
   const auto info = which.tracer().get_signal_info(which.tid);
-  if (info && shares_terminal && is_keystroke(*info)) {
+  if (info && shares_terminal && is_keystroke_for_gdb(*which.owner, *info)) {
     static_cast<void>(which.tracer().drop_signal(which.tid));
     return carry_on(which);
   }
@@ -116,6 +120,12 @@ void run_control::on_signal(thread& which, int signal) {
   if (halting_ || which.stop_wanted || !which.resumed) return;
   review_pending(which);
   if (!which.pending) start(which);
+}
+
+void run_control::note_quit_key() {
+  for (const pid_t pid : target_.pids())
+    if (std::ranges::none_of(target_.threads({pid}), [](thread* each) { return each->running; }))
+      target_.find_process(pid)->has_stale_quit = true;
 }
 
 void run_control::on_step(thread& which) {
@@ -179,7 +189,13 @@ void run_control::carry_on(thread& which) {
 }
 
 void run_control::start(thread& which) {
-  const int signal = std::exchange(which.signal_to_deliver, 0);
+  int signal = std::exchange(which.signal_to_deliver, 0);
+  // As under GDB alone, a process that the user has seen stopped runs when told to.
+  if (signal == SIGSTOP && !policy.passed[SIGSTOP]) {
+    static_cast<void>(which.tracer().drop_signal(which.tid));
+    signal = 0;
+  }
+  if (std::exchange(which.owner->needs_sigcont, false)) ::kill(which.owner->pid, SIGCONT);
   const auto started = which.resumed->kind == resume_action::type::step
                            ? which.tracer().step(which.tid, signal)
                            : which.tracer().resume(which.tid, signal);

@@ -8,12 +8,13 @@
 namespace bts::gdb {
 
 // GDB leaves the terminal alone for a remote target, so a program that had turned echo off would
-// leave it off at the prompt. This gives each of the two its own modes.
-class terminal_modes {
+// leave it off at the prompt. This gives each of the two its own modes, and takes the foreground
+// back from a program that has claimed it, as a shell does.
+class shared_terminal {
  public:
-  terminal_modes();
-  terminal_modes(const terminal_modes&) = delete;
-  terminal_modes& operator=(const terminal_modes&) = delete;
+  shared_terminal();
+  shared_terminal(const shared_terminal&) = delete;
+  shared_terminal& operator=(const shared_terminal&) = delete;
 
   void give_to_program();
   void give_to_gdb();
@@ -21,6 +22,7 @@ class terminal_modes {
  private:
   std::optional<termios> original_;
   std::optional<termios> of_program_;  // While GDB has the terminal, if they differ.
+  pid_t group_of_program_ = 0;         // While GDB has the terminal, if the program had claimed it.
   bool program_has_it_ = false;
 };
 
