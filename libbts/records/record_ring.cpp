@@ -4,11 +4,19 @@
 #include <algorithm>
 
 namespace bts {
+namespace {
+
+constexpr std::uint64_t small_history = 256;
+constexpr std::uint64_t usual_history = 65536;
+
+}  // namespace
 
 void record_ring::append(std::span<const record> oldest_first) {
   while (!oldest_first.empty()) {
     const std::uint64_t slot = (total_ - origin_) % capacity_;
     const std::uint64_t count = std::min<std::uint64_t>(oldest_first.size(), capacity_ - slot);
+    // Growing by halves would copy a short run's records several times over.
+    if (slot + count > small_history) slots_.reserve(std::min(capacity_, usual_history));
     if (slots_.size() < slot + count) slots_.resize(slot + count);
     std::copy_n(oldest_first.begin(), count, &slots_[slot]);
     total_ += count;

@@ -47,6 +47,7 @@ result<std::optional<std::uint64_t>> fired_watchpoint(const thread_state& thread
 }  // namespace
 
 handled tracer::handle(pid_t tid, int wait_status) {
+  last_handled_ = tid;
   const auto found = live_.find(tid);
   if (found == live_.end()) {
     if (!owns(tid)) return live_thread(tid).error();

@@ -101,6 +101,7 @@ class tracer {
 
   // waiting.cpp
   std::optional<std::pair<pid_t, int>> reap_ready();
+  bool attend_last_handled();
   std::optional<std::pair<pid_t, int>> reap_in_turn();
   void watch_ring(thread_state& thread);
   void unwatch_ring(thread_state& thread);
@@ -131,6 +132,7 @@ class tracer {
   std::set<thread_id> at_watermark_;
   unsigned waits_ = 0;
   pid_t last_in_turn_ = 0;
+  pid_t last_handled_ = 0;
 };
 
 }  // namespace bts

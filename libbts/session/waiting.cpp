@@ -63,15 +63,23 @@ std::optional<std::pair<pid_t, int>> tracer::reap_ready() {
   return reap_ready();
 }
 
+bool tracer::attend_last_handled() {
+  const auto found = live_.find(last_handled_);
+  return found != live_.end() && found->second->is_recorded() && found->second->recording->attend();
+}
+
 handled tracer::wait_once() {
   if (finished()) return make_error(error_code::not_found, "no traced thread is left to wait for");
-  // Stops come in bursts, and waking a processor from idle takes longer than serving one.
+  // Stops and questions come in bursts, and waking a processor from idle takes longer than serving
+  // one.
   using clock = std::chrono::steady_clock;
-  constexpr std::chrono::microseconds eager_time{50};
+  constexpr std::chrono::microseconds eager_time{200};
   const clock::time_point began = clock::now();
   do {
     if (const auto ready = reap_ready()) return handle(ready->first, ready->second);
+    if (attend_last_handled()) return std::nullopt;
     sched_yield();
+    if (attend_last_handled()) return std::nullopt;
   } while (clock::now() - began < eager_time);
 
   for (unsigned idle_rounds = 0;; ++idle_rounds) {

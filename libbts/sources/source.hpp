@@ -36,6 +36,10 @@ class recorder : public record_store {
   // the program's own registers, and with all its branches counted in held().
   virtual result<verdict> stopped() = 0;
 
+  // Does what the running thread has asked for without stopping, if anything; says whether it has.
+  // The session asks, for a short while, the thread that it last handled.
+  virtual bool attend() { return false; }
+
   // The thread is about to get a signal or to be detached.
   virtual void before_diversion() {}
   // The caller sees a stop, or ends one.

@@ -10,6 +10,7 @@
 
 #include "records/errors.hpp"
 #include "sources/harness.hpp"
+#include "sources/translate/layout.hpp"
 #include "translate/random_program.hpp"
 
 namespace bts::testing {
@@ -87,7 +88,7 @@ class random_programs : public ::testing::TestWithParam<unsigned> {
   }
 
   // Behind the library's back, steps a few instructions into the cache. Returns the wait status.
-  int creep(pid_t tid) {
+  int creep(session& traced, pid_t tid) {
     int status = 0;
     waitpid(tid, &status, __WALL);
     for (unsigned steps = random_() % 24;
@@ -96,6 +97,14 @@ class random_programs : public ::testing::TestWithParam<unsigned> {
       ptrace(PTRACE_GETREGS, tid, 0, &regs);
       const bool at_system_call = (ptrace(PTRACE_PEEKTEXT, tid, regs.rip, 0) & 0xffff) == 0x050f;
       if (regs.gs_base == 0 || at_system_call) break;
+      // So that threads are also stopped on their way out of the mailbox.
+      const std::uint64_t question = regs.gs_base + offsetof(translate::control_block, question);
+      if (static_cast<std::uint32_t>(ptrace(PTRACE_PEEKDATA, tid, question, 0)) != 0 &&
+          random_() % 4 == 0) {
+        EXPECT_FALSE(must(traced.wait_once()));
+        ++answers_;
+        steps = 1 + random_() % 24;
+      }
       ptrace(PTRACE_SINGLESTEP, tid, 0, 0);
       waitpid(tid, &status, __WALL);
     }
@@ -112,7 +121,7 @@ class random_programs : public ::testing::TestWithParam<unsigned> {
     }
     ptrace(PTRACE_INTERRUPT, tid, 0, 0);
     must(traced.resume(tid, signal));
-    const int status = creep(tid);
+    const int status = creep(traced, tid);
     must(traced.interrupt(tid));
     const auto stopped = must(traced.handle(tid, status));
     return stopped ? *stopped : must(traced.wait());
@@ -123,6 +132,7 @@ class random_programs : public ::testing::TestWithParam<unsigned> {
   std::uint64_t base_ = 0;
   std::uint64_t last_pc_ = 0;
   std::set<machine_state> states_;
+  unsigned answers_ = 0;
   std::mt19937 random_{GetParam()};
 };
 
@@ -149,6 +159,7 @@ TEST_P(random_programs, run_as_when_stepped) {
     last = run_a_little(disturbed, signal);
   }
   EXPECT_GT(checked, states_.size() / 24);
+  EXPECT_GT(answers_, 0U);
   EXPECT_EQ(first_difference(outside_handlers(disturbed), expected), "");
 }
 

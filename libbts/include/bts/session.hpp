@@ -139,7 +139,9 @@ class BTS_API session final : public trace {
   // Returns nothing if the stop was the library's own; the thread is then running again.
   result<std::optional<stop>> handle(pid_t tid, int wait_status);
   // Blocks until one of the session's threads has a status, and handles it. Returns nothing also
-  // if a signal handler interrupted it. Never reaps another child. not_found if finished().
+  // if a signal handler interrupted it, or if it served a thread that did not have to stop: that
+  // makes programs start faster under `translate` than with a wait loop of your own. Never reaps
+  // another child. not_found if finished().
   result<std::optional<stop>> wait_once();
   // Repeats wait_once() until there is a stop for the caller.
   result<stop> wait();

@@ -63,7 +63,7 @@ result<std::unique_ptr<arena>> map_arena(injector& calls, pid_t tid, std::uint64
                                          offset cache_end) {
   unique_fd file = BTS_TRY(open_and_seal(tid, descriptor));
   shared_view view = BTS_TRY(shared_view::map(file.get(), 0, cache_end));
-  madvise(view.data(), search_table, MADV_POPULATE_WRITE);  // Spares a fault for each page.
+  madvise(view.data(), call_filters, MADV_POPULATE_WRITE);  // Spares a fault for each page.
   const std::uint64_t base = BTS_TRY(choose_base(tid));
   const std::uint64_t size = cache_end + page_size;
   BTS_TRY(calls.call(

@@ -8,7 +8,9 @@
 namespace bts::translate {
 namespace {
 
+// In instructions. Much of a large region never runs, so it pays only where it spares stops.
 constexpr std::size_t usual_budget = 400;
+constexpr std::size_t asked_budget = 150;
 // Code that can change is likely to, and takes its whole region with it.
 constexpr std::size_t changing_budget = 64;
 constexpr offset region_alignment = 16;
@@ -25,6 +27,7 @@ offset entry_for(const code_cache::entry& known, way by) {
 
 code_cache::code_cache(const arena& memory, address_space& space)
     : memory_(memory), space_(space), lookup_(memory) {
+  points_.reserve(1 << 16);  // Enough for a short run, which then copies none.
   flush();
 }
 
@@ -51,7 +54,8 @@ void code_cache::flush() {
   code_end_ = cache_start;
   nodes_start_ = memory_.cache_end();
   assembler out(memory_, code_end_, points_);
-  lookup_.reset(out, is_new);
+  mailbox_.reset(out);
+  lookup_.reset(out, mailbox_.ask_for_target(), is_new);
   close_region(out);
 }
 
@@ -63,20 +67,40 @@ std::uint32_t code_cache::target_number(std::uint64_t address) {
 
 offset code_cache::translate(pid_t tid, std::uint64_t pc, phase came_by,
                              std::uint32_t rseq_signature) {
-  entry& known = entries_[pc];
-  if (known.body == 0) {
+  if (entries_[pc].body == 0) {
     const code_region* mapping = space_.code.find_or_refresh(tid, pc);
     if (mapping == nullptr) return 0;
-    add_region(*mapping, pc, came_by, rseq_signature);
+    add_region(*mapping, pc, came_by, rseq_signature,
+               mapping->can_change ? changing_budget : usual_budget);
   }
+  return add_ways_in(pc, came_by).body;
+}
+
+const code_cache::entry& code_cache::add_ways_in(std::uint64_t pc, phase came_by) {
+  const entry& known = entries_[pc];
   if (came_by >= phase::calling && known.jump == 0) add_adapter(pc, way::jump);
   if (came_by == phase::calling && known.call == 0) add_adapter(pc, way::call);
   if (came_indirectly(came_by) && known.landing == 0) add_adapter(pc, std::nullopt);
-  return known.body;
+  return known;
+}
+
+offset code_cache::answer(question asked, std::uint64_t subject, std::uint32_t rseq_signature) {
+  const point searching{.state = phase::searching, .pc = subject};
+  const point* found = asked == question::link ? locate(memory_.address(0) + subject) : &searching;
+  const code_region* mapping = found != nullptr ? space_.code.find(found->pc) : nullptr;
+  if (mapping == nullptr || mapping->may_differ || is_full()) return mailbox_.refusal(asked);
+
+  const point at = *found;  // Translating moves the points.
+  if (entries_[at.pc].body == 0)
+    add_region(*mapping, at.pc, at.state, rseq_signature, asked_budget);
+  const entry& known = add_ways_in(at.pc, at.state);
+  if (at.state == phase::searching) return lookup_.search_routine();
+  if (at.state == phase::before) return known.body;
+  return at.state == phase::calling ? known.call : known.jump;
 }
 
 void code_cache::add_region(const code_region& mapping, std::uint64_t root, phase came_by,
-                            std::uint32_t rseq_signature) {
+                            std::uint32_t rseq_signature, std::size_t wanted_budget) {
   const auto is_translated = [this](std::uint64_t pc) {
     const entry* known = entries_.find(pc);
     return known != nullptr && known->body != 0;
@@ -94,8 +118,7 @@ void code_cache::add_region(const code_region& mapping, std::uint64_t root, phas
     regions_[region_at(site)].entries.push_back(call.address);
     return true;
   };
-  const std::size_t budget =
-      std::min(region_budget(), mapping.can_change ? changing_budget : SIZE_MAX);
+  const std::size_t budget = std::min(region_budget(), wanted_budget);
   plan_.build(space_, mapping, root,
               {budget, is_translated, has_breakpoint, is_shared_call, rseq_signature});
 
@@ -189,6 +212,7 @@ void code_cache::relink(entry& known) {
 }
 
 void code_cache::invalidate(address_range range) {
+  plan_.code_changed(range);
   std::erase_if(live_regions_, [&](const live_region& live) {
     if (!live.source.overlaps(range)) return false;
     kill(regions_[live.index]);

@@ -5,6 +5,7 @@
 
 #include "sources/translate/address_map.hpp"
 #include "sources/translate/edge_table.hpp"
+#include "sources/translate/mailbox.hpp"
 #include "sources/translate/region_plan.hpp"
 #include "sources/translate/target_lookup.hpp"
 
@@ -35,7 +36,7 @@ struct emitted_region {
     offset call_site;  // Of the call that it follows, if others may share that.
     std::uint64_t call_pc;
   };
-  std::vector<link> links;  // To other regions. Each points to a trap for now.
+  std::vector<link> links;  // To other regions. Each points to a stub for now.
   std::vector<landing> landings;
 
   void clear() {
@@ -73,6 +74,9 @@ class code_cache {
   // Where to run the program from `pc`: 0 if no code is mapped there. `came_by` says how the
   // thread got here; that way is made quick for the next time.
   offset translate(pid_t tid, std::uint64_t pc, phase came_by, std::uint32_t rseq_signature);
+  // For a thread that is running: where it is to go on. What takes more than translating from
+  // code that can't change is refused, and left to the stop that follows.
+  offset answer(question asked, std::uint64_t subject, std::uint32_t rseq_signature);
   void invalidate(address_range range);
   void invalidate_around(offset at);
   // Translated code traps at a breakpoint until the cache is told that it is gone.
@@ -86,6 +90,7 @@ class code_cache {
   std::uint32_t target_number(std::uint64_t address);
   edge_table& edges() { return edges_; }
   target_lookup& lookup() { return lookup_; }
+  [[nodiscard]] const mailbox& mail() const { return mailbox_; }
 
  private:
   struct region {
@@ -107,7 +112,8 @@ class code_cache {
 
   [[nodiscard]] std::size_t region_budget() const;
   void add_region(const code_region& mapping, std::uint64_t root, phase came_by,
-                  std::uint32_t rseq_signature);
+                  std::uint32_t rseq_signature, std::size_t wanted_budget);
+  const entry& add_ways_in(std::uint64_t pc, phase came_by);
   void add_adapter(std::uint64_t target, std::optional<way> by);
   region& close_region(const assembler& out);
   void publish(region& made);
@@ -119,6 +125,7 @@ class code_cache {
   address_space& space_;
   edge_table edges_;
   target_lookup lookup_;
+  mailbox mailbox_;
   region_plan plan_;
   emitted_region emitted_;
 

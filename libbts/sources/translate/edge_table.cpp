@@ -4,6 +4,7 @@
 namespace bts::translate {
 
 void edge_table::clear() {
+  edges_.reserve(1 << 14);  // Enough for a short run, which then copies none.
   edges_.assign(1, {.indirect = true});
   targets_.assign(1, 0);
 }

@@ -49,6 +49,12 @@ struct control_block {
   // What gives 0 when added to the address of the thread's rseq_cs field: plain, and from fs.
   std::uint64_t rseq_key;
   std::uint64_t rseq_key_from_fs;
+
+  // See mailbox.hpp. The tracer polls these, so they have a cache line of their own.
+  alignas(64) std::uint32_t question;  // The tracer clears it when it takes it,
+  std::uint32_t awaits_answer;         // and this when it has answered.
+  std::uint64_t subject;
+  std::uint64_t answer;
 };
 
 // As the translated code logs a branch. Both numbers index tables that the tracer keeps.

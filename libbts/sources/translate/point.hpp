@@ -16,6 +16,8 @@ enum class phase : std::uint8_t {
   filtered,  // A system call that the tracer must look at. The next byte makes it.
   breakpoint,
   stale,  // The code has changed since it was translated.
+  // In the mailbox, with r11 clobbered. The rest is as at the stub that the subject names.
+  asking,
 
   // A branch to `pc` is taken, and its record is written but does not count yet.
   calling,    // The stack has a cache address where the return address, in r10, belongs.

@@ -35,10 +35,16 @@ bool complete_indirect(registers& regs, std::uint64_t target, code_cache& cache,
 
 recovered recover(registers& regs, const arena& memory, code_cache& cache, thread_buffer& buffer,
                   const process_memory& program) {
+  const control_block control = buffer.control();
   const point* located = cache.locate(regs.rip);
+  if (located != nullptr && located->state == phase::asking) {
+    regs.rip = memory.address(0) + control.subject;
+    regs.r11 = control.position;
+    if (located->registers & rcx_spilled) regs.rcx = control.spilled;
+    located = cache.locate(regs.rip);
+  }
   const point at = located != nullptr ? *located : stray_point(regs, memory, cache);
   const registers cached = regs;
-  const control_block control = buffer.control();
 
   regs.rip = at.pc;
   if (!(at.registers & r10_live)) regs.r10 = control.r10;

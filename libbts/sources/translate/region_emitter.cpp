@@ -283,7 +283,8 @@ void region_emitter::emit_tail() {
   }
   for (const link& outer : result_.links) {
     out_.point_here(outer.site);
-    out_.trap(phase_at(outer.by), outer.target);
+    out_.mark(phase_at(outer.by), outer.target);
+    cache_.mail().emit_link_stub(out_);
   }
 }
 

@@ -7,8 +7,8 @@
 
 namespace bts::translate {
 
-// No instruction's translation is longer, with its entries, checks, landing, node and traps.
-inline constexpr std::size_t most_bytes_per_instruction = 384;
+// No instruction's translation is longer, with its entries, checks, landing, node and stubs.
+inline constexpr std::size_t most_bytes_per_instruction = 416;
 
 // Writes the translation of a region, in the order of the original and with the same branches.
 //

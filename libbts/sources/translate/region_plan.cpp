@@ -73,22 +73,26 @@ void region_plan::build(address_space& space, const code_region& mapping, std::u
   space_ = &space;
   mapping_ = &mapping;
   bounds_ = &bounds;
-  sorted_.clear();
-  window_count_ = 0;
+  found_.clear();
+  pool_.reserve(bounds.most_instructions);
+  window_ = nullptr;
+  if (mapping.can_change) pages_.forget(mapping.range);
   has_rseq_signature_ = false;
-  index_.resize(std::max(index_.size(), std::bit_ceil(8 * bounds.most_instructions)));
-  ++generation_;
+  index_.assign(std::bit_ceil(4 * bounds.most_instructions), 0);
 
   // Nearest first, so that a budget cuts off the far and cold parts.
   pending_.assign(1, root);
   for (std::size_t next = 0; next < pending_.size();) follow(pending_[next++]);
-  std::sort(sorted_.begin(), sorted_.end(),
-            [](const auto* a, const auto* b) { return a->decoded.address < b->decoded.address; });
+  sorted_ = found_;
+  // Runs of it are in order already, which suits a merge sort.
+  std::stable_sort(sorted_.begin(), sorted_.end(), [](const auto* a, const auto* b) {
+    return a->decoded.address < b->decoded.address;
+  });
   mark_entries();
 }
 
 void region_plan::follow(std::uint64_t pc) {
-  while (sorted_.size() < bounds_->most_instructions && mapping_->range.contains(pc) &&
+  while (found_.size() < bounds_->most_instructions && mapping_->range.contains(pc) &&
          find(pc) == nullptr && !bounds_->is_translated(pc)) {
     const planned_instruction* planned = plan_one(pc);
     if (planned == nullptr) return;
@@ -99,15 +103,15 @@ void region_plan::follow(std::uint64_t pc) {
 }
 
 planned_instruction* region_plan::plan_one(std::uint64_t pc) {
-  if (pool_.size() == sorted_.size()) pool_.emplace_back();
-  planned_instruction& planned = pool_[sorted_.size()];
+  if (pool_.size() == found_.size()) pool_.emplace_back();
+  planned_instruction& planned = pool_[found_.size()];
   const auto code = code_at(pc);
   if (bounds_->has_breakpoint(pc)) {
     planned.how = treatment::breakpoint;
   } else if (decode(code, pc, false, planned.decoded) && can_translate(planned.decoded)) {
     planned.how = treatment::translate;
     std::memcpy(planned.code.data(), code.data(), planned.code.size());
-    if (planned.is_call() && !sorted_.empty() && bounds_->is_shared_call(planned.decoded)) {
+    if (planned.is_call() && !found_.empty() && bounds_->is_shared_call(planned.decoded)) {
       return nullptr;
     }
     if (mapping_->may_differ) space_->code.observe(*mapping_, pc, planned.bytes());
@@ -116,42 +120,33 @@ planned_instruction* region_plan::plan_one(std::uint64_t pc) {
   }
   planned.decoded.address = pc;
   planned.jumped_to = planned.called = planned.continued_at = false;
-  sorted_.push_back(&planned);
-  index_[slot_of(pc)] = {pc, generation_, &planned};
+  found_.push_back(&planned);
+  index_[slot_of(pc)] = static_cast<std::uint16_t>(found_.size());
   return &planned;
 }
 
 std::span<const std::uint8_t> region_plan::code_at(std::uint64_t pc) {
-  const std::uint64_t page = page_floor(pc);
-  std::size_t index = window_count_;
-  while (index > 0 && windows_[index - 1].start != page) --index;
-  if (index == 0) {
-    if (windows_.size() == window_count_) windows_.emplace_back();
-    window& fresh = windows_[window_count_];
-    index = ++window_count_;
-    const std::size_t wanted =
-        std::min<std::uint64_t>(fresh.code.size(), mapping_->range.end - page);
-    fresh.start = page;
-    fresh.size = space_->memory.read(page, std::span(fresh.code).first(wanted)).size();
-    has_rseq_signature_ |= memmem(fresh.code.data(), fresh.size, &bounds_->rseq_signature,
-                                  sizeof bounds_->rseq_signature) != nullptr;
+  if (window_ == nullptr || window_->wanted.start != page_floor(pc)) {
+    window_ = &pages_.around(pc, *mapping_, space_->memory, bounds_->rseq_signature);
+    has_rseq_signature_ |= window_->has_rseq_signature;
   }
-  const window& found = windows_[index - 1];
-  return std::span(found.code).first(found.size).subspan(std::min(pc - page, found.size));
+  return std::span(window_->code)
+      .first(window_->size)
+      .subspan(std::min(pc % page_size, window_->size));
 }
 
 std::size_t region_plan::slot_of(std::uint64_t address) const {
   const std::size_t mask = index_.size() - 1;
   std::size_t slot = address & mask;
-  while (index_[slot].generation == generation_ && index_[slot].address != address) {
+  while (index_[slot] != 0 && pool_[index_[slot] - 1].decoded.address != address) {
     slot = (slot + 1) & mask;
   }
   return slot;
 }
 
 planned_instruction* region_plan::find(std::uint64_t address) const {
-  const index_slot& slot = index_[slot_of(address)];
-  return slot.generation == generation_ ? slot.planned : nullptr;
+  const std::uint16_t number = index_[slot_of(address)];
+  return number != 0 ? found_[number - 1] : nullptr;
 }
 
 void region_plan::mark_entries() {

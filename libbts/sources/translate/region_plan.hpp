@@ -2,12 +2,12 @@
 // Finding the instructions to translate together.
 #pragma once
 
-#include <deque>
 #include <functional>
 #include <vector>
 
 #include "sources/instruction.hpp"
 #include "sources/traced_thread.hpp"
+#include "sources/translate/code_pages.hpp"
 #include "sources/translate/layout.hpp"
 
 namespace bts::translate {
@@ -56,6 +56,8 @@ class region_plan {
   void build(address_space& space, const code_region& mapping, std::uint64_t root,
              const limits& bounds);
 
+  void code_changed(address_range range) { pages_.forget(range); }
+
   // By address. They may overlap.
   [[nodiscard]] const std::vector<planned_instruction*>& instructions() const { return sorted_; }
   [[nodiscard]] planned_instruction* find(std::uint64_t address) const;
@@ -64,18 +66,6 @@ class region_plan {
   [[nodiscard]] bool has_rseq_signature() const { return has_rseq_signature_; }
 
  private:
-  // A page, and enough of the next for an instruction that straddles them.
-  struct window {
-    std::uint64_t start;
-    std::size_t size;
-    std::array<std::uint8_t, page_size + max_instruction_length> code;
-  };
-  struct index_slot {
-    std::uint64_t address = 0;
-    std::uint32_t generation = 0;
-    planned_instruction* planned = nullptr;
-  };
-
   void follow(std::uint64_t pc);
   planned_instruction* plan_one(std::uint64_t pc);
   std::span<const std::uint8_t> code_at(std::uint64_t pc);
@@ -87,13 +77,13 @@ class region_plan {
   const limits* bounds_ = nullptr;
 
   // Kept from one region to the next, to spare the allocator.
-  std::deque<planned_instruction> pool_;
+  std::vector<planned_instruction> pool_;  // Has room for a whole budget, so that nothing moves.
+  std::vector<planned_instruction*> found_;
   std::vector<planned_instruction*> sorted_;
   std::vector<std::uint64_t> pending_;
-  std::deque<window> windows_;
-  std::size_t window_count_ = 0;
-  std::vector<index_slot> index_;
-  std::uint32_t generation_ = 0;
+  std::vector<std::uint16_t> index_;  // Hashed by address: 1 + a place in the pool, or 0.
+  code_pages pages_;
+  const code_pages::window* window_ = nullptr;  // The last one that this region has used.
   bool has_rseq_signature_ = false;
 };
 

@@ -39,8 +39,8 @@ void store_word(std::uint64_t& word, std::uint64_t value) {
 
 }  // namespace
 
-void target_lookup::reset(assembler& out, bool tables_are_blank) {
-  emit_search(out);
+void target_lookup::reset(assembler& out, offset on_miss, bool tables_are_blank) {
+  emit_search(out, on_miss);
   reset_recent();
   if (!tables_are_blank) std::fill_n(words(search_table), table_slots, 0);
 }
@@ -56,15 +56,15 @@ void target_lookup::reset_recent(std::uint64_t target) {
 }
 
 // Clobbers rcx, and r11 until it is loaded again.
-void target_lookup::emit_search(assembler& out) {
+void target_lookup::emit_search(assembler& out, offset on_miss) {
   emit_return_part(out);
   search_ = out.here();
   emit_index(out, search_table);
   out.emit({0x48, 0x8b, 0x0c, 0xcd, 0, 0, 0, 0});  //        mov rcx, [rcx * 8]
-  out.emit({0xeb, 0x05});                          //        jmp test
-  out.emit({trap_opcode});                         // miss:  hlt
+  out.emit({0xeb, 0x09});                          //        jmp test
+  out.branch({0xe9}, on_miss);                     // miss:  jmp on_miss
   out.emit({0x49, 0x8b, 0x4b, next_word * 8});     // next:  mov rcx, [r11 + next]
-  out.emit({if_zero, 0xf9});                       // test:  jrcxz miss
+  out.emit({if_zero, 0xf5});                       // test:  jrcxz miss
   out.emit({0x49, 0x89, 0xcb});                    //        mov r11, rcx
   out.emit({0x48, 0x8b, 0x09});                    //        mov rcx, [rcx + key]
   out.emit({0x4a, 0x8d, 0x0c, 0x11});              //        lea rcx, [rcx + r10]

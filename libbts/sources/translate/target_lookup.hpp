@@ -3,7 +3,7 @@
 //
 // The branch jumps through a table to the *landing* that last served a target with the same low
 // bits. A landing checks that the target is its own. If not, a shared routine searches a chained
-// hash table, updates the first tables and tries again; failing that, it calls the tracer.
+// hash table, updates the first tables and tries again; failing that, it asks the tracer.
 // Returns leave by `ret`, and the landing of a return address follows its translated `call`, so
 // the processor predicts them as it would the program's.
 #pragma once
@@ -18,8 +18,9 @@ class target_lookup {
 
   explicit target_lookup(const arena& memory) : memory_(memory) {}
 
-  // Emits the search routine, and empties the tables.
-  void reset(assembler& out, bool tables_are_blank);
+  // Emits the search routine, which goes to `on_miss` if it finds nothing, and empties the tables.
+  void reset(assembler& out, offset on_miss, bool tables_are_blank);
+  [[nodiscard]] offset search_routine() const { return search_; }
   void reset_recent();
   void reset_recent(std::uint64_t target);
 
@@ -38,7 +39,7 @@ class target_lookup {
   [[nodiscard]] std::uint64_t* words(offset at) const {
     return reinterpret_cast<std::uint64_t*>(memory_.data(at));
   }
-  void emit_search(assembler& out);
+  void emit_search(assembler& out, offset on_miss);
 
   const arena& memory_;
   offset search_ = 0;

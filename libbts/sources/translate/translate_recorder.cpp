@@ -44,6 +44,7 @@ class translate_recorder final : public recorder {
 
   result<void> run(run_mode mode) override;
   result<verdict> stopped() override;
+  bool attend() override;
   void before_diversion() override { native_.before_diversion(); }
   void paused(bool is_paused) override;
   void call_returned(const system_call& call) override;
@@ -185,6 +186,7 @@ result<void> translate_recorder::enter(registers in_cache) {
   control_block& control = buffer_->control();
   control.r10 = own.r10;
   control.r11 = own.r11;
+  control.question = 0;
   control.call_filter = filter_address(space_->memory(), wanted_filter());
   control.rseq_key = -announcement;
   control.rseq_key_from_fs = own.fs_base - announcement;
@@ -196,6 +198,19 @@ result<void> translate_recorder::enter(registers in_cache) {
   BTS_TRY(thread_.task.resume(PTRACE_CONT));
   if (thread_.options.sink != nullptr) buffer_->drain_copied();
   return {};
+}
+
+bool translate_recorder::attend() {
+  if (!in_cache_) return false;
+  control_block& control = buffer_->control();
+  const auto asked = static_cast<question>(__atomic_load_n(&control.question, __ATOMIC_ACQUIRE));
+  if (asked != question::link && asked != question::target) return false;
+  __atomic_store_n(&control.question, 0, __ATOMIC_RELAXED);
+  const offset next = space_->cache().answer(
+      asked, __atomic_load_n(&control.subject, __ATOMIC_RELAXED), native_.rseq().signature());
+  control.answer = space_->memory().address(next);
+  __atomic_store_n(&control.awaits_answer, 0, __ATOMIC_RELEASE);
+  return true;
 }
 
 result<verdict> translate_recorder::stopped() {
