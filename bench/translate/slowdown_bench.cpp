@@ -18,6 +18,7 @@
 namespace {
 
 constexpr std::size_t rounds = 5;
+constexpr std::size_t short_rounds = 51;
 constexpr std::size_t long_workloads = 6;
 
 const std::string ring_prefix = BTSTRACE " record --source translate -o ring.bts -- ";
@@ -80,7 +81,8 @@ void compare_workloads(const std::vector<std::string>& chosen) {
         (!chosen.empty() && !std::count(chosen.begin(), chosen.end(), name)))
       continue;
     const std::string line = row.substr(name.size() + 1);
-    const auto quick = medians({line, ring_prefix + line});
+    const auto quick =
+        medians({line, ring_prefix + line}, run(line).seconds < 0.1 ? short_rounds : rounds);
     const timing all = medians({all_prefix + line}, 3)[0];
     const std::array ratios{quick[1].seconds / quick[0].seconds, all.seconds / quick[0].seconds,
                             run(valgrind_prefix + line).seconds / quick[0].seconds};

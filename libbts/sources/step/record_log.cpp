@@ -34,7 +34,11 @@ sequence_range record_log::held() {
 }
 
 void record_log::read(sequence_number first, std::span<record> out) {
-  if (first + out.size() > ring_.held().total) catch_up();
+  const sequence_number stored = ring_.held().total;
+  if (backlog_ != nullptr && first >= stored && first + out.size() <= stored + backlog_->size()) {
+    return backlog_->read(first - stored, out);
+  }
+  if (first + out.size() > stored) catch_up();
   ring_.read(first, out);
 }
 

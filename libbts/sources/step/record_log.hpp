@@ -16,6 +16,8 @@ class backlog {
   virtual std::uint64_t size() = 0;
   // Passes them to record_log::store() or record_log::skip().
   virtual void drain() = 0;
+  // Leaves them in the backlog. `first` counts from its start, and all must be within its size().
+  virtual void read(std::uint64_t first, std::span<record> out) = 0;
 };
 
 // The records of a thread that the library records itself: into its ring, and to the sink.

@@ -98,19 +98,39 @@ void thread_buffer::drain_copied() {
   copied_.clear();
 }
 
-void thread_buffer::drain() {
-  // Copy, then look: if the thread has reached what was left in place, it is dropped below.
-  const raw_record* end = records() + capacity;
-  copied_.insert(copied_.end(), end - std::exchange(left_in_place_, 0), end);
+void thread_buffer::copy_out() {
+  // Copy, then look again: if the thread has reached what was left in place, it is dropped below.
   size();
+  if (written_ - taken_ < kept_) {
+    const raw_record* end = records() + capacity;
+    copied_.insert(copied_.end(), end - std::exchange(left_in_place_, 0), end);
+    size();
+  }
   if (written_ - taken_ >= kept_) {
-    dropped_ += copied_.size() + written_ - taken_ - kept_;
+    dropped_ += copied_.size() + std::exchange(left_in_place_, 0) + written_ - taken_ - kept_;
     copied_.clear();
     taken_ = written_ - kept_;
   }
-  drain_copied();
-  expand({records() + taken_, written_ - taken_});
+  copied_.insert(copied_.end(), records() + taken_, records() + written_);
   taken_ = written_;
+  if (copied_.size() / 2 > kept_) {
+    dropped_ += copied_.size() - kept_;
+    copied_.erase(copied_.begin(), copied_.end() - static_cast<std::ptrdiff_t>(kept_));
+  }
+}
+
+void thread_buffer::drain() {
+  copy_out();
+  drain_copied();
+}
+
+void thread_buffer::read(std::uint64_t first, std::span<record> out) {
+  if (first + out.size() > dropped_ + copied_.size()) copy_out();
+  const std::uint64_t lost =
+      std::min<std::uint64_t>(out.size(), dropped_ - std::min(dropped_, first));
+  std::ranges::fill(out.first(lost), gap{gap_reason::overwritten});
+  if (lost == out.size()) return;
+  edges_.expand(std::span(copied_).subspan(first + lost - dropped_, out.size() - lost), &out[lost]);
 }
 
 void thread_buffer::expand(std::span<const raw_record> raw) {

@@ -36,6 +36,7 @@ class thread_buffer final : public backlog {
 
   std::uint64_t size() override;
   void drain() override;
+  void read(std::uint64_t first, std::span<record> out) override;
   // The part of drain() that does not touch what the thread is writing.
   void drain_copied();
 
@@ -44,6 +45,8 @@ class thread_buffer final : public backlog {
   [[nodiscard]] raw_record* records() const;
   bool advance_to(std::uint64_t position);
   void start_lap();
+  // Moves all that the thread has written, and that anybody can want, to `copied_`.
+  void copy_out();
   void expand(std::span<const raw_record> raw);
 
   arena& memory_;
