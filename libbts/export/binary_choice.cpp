@@ -67,11 +67,19 @@ result<const module_info*> find_named(const std::string& path, const module_list
 // announced, since it lies below its libraries.
 std::string program_of(std::span<const event> events) {
   std::string path;
+  std::uint64_t start = 0;
   for (const event& happened : events) {
-    if (const auto* executed = std::get_if<program_executed>(&happened.what)) path = executed->path;
+    if (const auto* executed = std::get_if<program_executed>(&happened.what)) {
+      path = executed->path;
+      start = 0;
+    }
+    // A thread begins with the libraries that were unloaded before it.
+    const auto* unmapped = std::get_if<code_unmapped>(&happened.what);
+    if (unmapped && unmapped->start == start && happened.sequence == events.front().sequence)
+      path.clear();
     const auto* mapped = std::get_if<code_mapped>(&happened.what);
     if (path.empty() && mapped && (mapped->mapping->has_file || !mapped->mapping->build_id.empty()))
-      path = mapped->mapping->path;
+      std::tie(path, start) = std::tie(mapped->mapping->path, mapped->mapping->start);
   }
   return path;
 }

@@ -32,9 +32,10 @@ result<registers> session::get_registers(pid_t tid) {
 result<void> session::set_registers(pid_t tid, const registers& values) {
   thread_state& thread = *BTS_TRY(state_->paused_thread(tid));
   const std::uint64_t from = thread.task.regs().rip;
+  const std::uint64_t stack_pointer = thread.task.regs().rsp;
   BTS_TRY(thread.task.store_regs(values));
-  if (values.rip == from) return {};
-  thread.passed_breakpoint = {};
+  if (values.rip == from && values.rsp == stack_pointer) return {};
+  if (values.rip != from) thread.passed_breakpoint = {};
   thread.add_event(pc_moved{from, values.rip});
   return {};
 }

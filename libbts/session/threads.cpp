@@ -170,6 +170,7 @@ thread_state* tracer::adopt_child(thread_state& parent, pid_t tid) {
     child->process = std::make_shared<traced_process>(traced_process{tid, parent.process->ignored});
   }
   if (!(flags & CLONE_VM)) {
+    rescan_code(*parent.space);  // So that its children share what has to be saved.
     child->space = make_space(tid, source_);
     child->space->code.inherit(parent.space->code);
     child->space->unloaded = parent.space->unloaded;

@@ -127,6 +127,10 @@ TEST(translation, steps_through_restartable_sequences_and_keeps_them_atomic) {
   expect_whole(run_subject({"restartable"}, {.source = source_kind::step}), UINT64_MAX);
 }
 
+TEST(translation, finds_a_restartable_sequence_that_is_announced_in_another_region) {
+  expect_whole(run_subject({"split_sequence"}), UINT64_MAX);
+}
+
 TEST(translation, keeps_a_ring_that_spans_cache_flushes) {
   const summary roomy = run_subject({"lazy_binding"});
   const summary cramped =

@@ -80,7 +80,7 @@ struct signal_returned {
   std::uint64_t to = 0;
 };
 
-// By a debugger.
+// By a debugger. If it has moved only the stack pointer, the two addresses are the same.
 struct pc_moved {
   std::uint64_t from = 0;
   std::uint64_t to = 0;

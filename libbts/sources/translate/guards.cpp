@@ -105,7 +105,8 @@ bool rseq_watch::is_suspect(const instruction& decoded) {
   if (on_stack || zydis.opcode_map != ZYDIS_OPCODE_MAP_DEFAULT) return false;
   if (zydis.opcode == 0xc7) return suspect_value;
   return zydis.opcode == 0x89 && zydis.operand_width == 64 &&
-         (near_signature_ || (zydis.attributes & ZYDIS_ATTRIB_HAS_SEGMENT_FS) ||
+         (near_signature_ || continues_unseen_code_ ||
+          (zydis.attributes & ZYDIS_ATTRIB_HAS_SEGMENT_FS) ||
           (descriptor_registers_ & register_bit));
 }
 
@@ -114,6 +115,8 @@ bool rseq_watch::is_suspect(const instruction& decoded) {
 //     lea rcx, [rcx + r10]
 //     jrcxz native
 void rseq_watch::emit(const planned_instruction& planned) {
+  continues_unseen_code_ |= planned.continued_at && !planned.jumped_to && !planned.called;
+  if (planned.decoded.effect == flow::branch) continues_unseen_code_ = false;
   if (!is_suspect(planned.decoded)) return;
   const std::uint64_t pc = planned.decoded.address;
   const bool from_fs = planned.decoded.zydis.attributes & ZYDIS_ATTRIB_HAS_SEGMENT_FS;

@@ -26,8 +26,8 @@ class change_guard {
 
 // The kernel can't see a restartable sequence that runs in the cache, so the store that announces
 // one must be left to the tracer, which then steps through it. A store is checked for that if it
-// goes through fs, if it stores what could be the address of a descriptor, or if the code around
-// it holds an abort signature.
+// goes through fs, if it stores what could be the address of a descriptor or comes too soon after
+// the start of a region to tell, or if the code around it holds an abort signature.
 class rseq_watch {
  public:
   rseq_watch(assembler& out, relocator& plain, bool near_signature)
@@ -43,6 +43,8 @@ class rseq_watch {
   relocator& plain_;
   bool near_signature_;
   std::uint16_t descriptor_registers_ = 0;
+  // Code that is entered with no branch goes on from what was not seen here, up to the next branch.
+  bool continues_unseen_code_ = false;
 };
 
 }  // namespace bts::translate

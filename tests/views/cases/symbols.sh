@@ -74,6 +74,20 @@ case_file_deleted_while_mapped() {
   view verify --strict
 }
 
+case_children_share_a_deleted_file() {
+  local library=/usr/lib/x86_64-linux-gnu/libm.so.6
+  cp "$library" gone.so
+  record 0 -- "$programs/changing_code" forks ./gone.so
+  (($(wc -c <trace) < $(wc -c <"$library"))) || fail "the code is saved more than once"
+}
+
+case_program_of_a_thread_born_after_an_unloading() {
+  record 139 -- "$programs/crashes" unloaded later-thread "$programs/first.so"
+  view show --format jsonl --function notify_from_thread
+  view export --format bolt --thread "$(jq -s '.[0].tid' out)"
+  expect 'describes .*/crashes;' err
+}
+
 case_changed_file_without_build_id() {
   objcopy --remove-section .note.gnu.build-id "$programs/counted" program 2>err
   record 0 -- ./program

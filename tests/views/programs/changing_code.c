@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -58,6 +59,14 @@ static void call_and_delete(const char* path) {
   unlink(path);
 }
 
+static void delete_and_fork(const char* path) {
+  if (!dlopen(path, RTLD_NOW) || unlink(path) != 0) exit(2);
+  for (int children = 0; children < 16; ++children) {
+    if (fork() == 0) _exit(0);
+    wait(NULL);
+  }
+}
+
 /* Maps the image that begins at the third page of a file, and calls its entry point. */
 static void call_embedded(const char* path) {
   const int file = open(path, O_RDONLY);
@@ -78,6 +87,7 @@ int main(int argc, char** argv) {
   if (!strcmp(way, "jit")) compile();
   if (!strcmp(way, "memfd")) call_from_memory(argv[2]);
   if (!strcmp(way, "deleted")) call_and_delete(argv[2]);
+  if (!strcmp(way, "forks")) delete_and_fork(argv[2]);
   if (!strcmp(way, "embedded")) call_embedded(argv[2]);
   if (!strcmp(way, "exec")) execv(argv[2], argv + 2);
   struct timespec now;

@@ -32,9 +32,9 @@ bool are_readline_modes(const termios& modes) {
   return (modes.c_lflag & ICANON) == 0 && modes.c_cc[VLNEXT] == _POSIX_VDISABLE;
 }
 
-// Or whether it is gone. Any other group belongs to the shell that started us.
+// Or whether its leader is gone. Any other group belongs to the shell that started us.
 bool is_led_by_descendant(pid_t group) {
-  if (kill(-group, 0) != 0) return errno == ESRCH;
+  if (kill(group, 0) != 0) return errno == ESRCH;
   pid_t ancestor = group;
   while (ancestor > 1 && ancestor != getpid())
     ancestor = std::atoi(tool::process_status(ancestor).field("PPid").c_str());

@@ -29,12 +29,15 @@ bool is_canonical(std::uint64_t address) {
   return address >> 47 == 0 || address >> 47 == 0x1ffff;
 }
 
-// Well above the stack pointer, it is a buffer that was overrun, unless the stack has ended
-// already.
-bool overflows_stack(std::uint64_t address, const crash_state& crash) {
-  const std::uint64_t pointer = crash.regs.rsp;
+// Above the stack pointer, it is a buffer that was overrun, unless the pointer itself has left the
+// stack: for unmapped memory, or for a thread's guard page.
+bool overflows_stack(const signal_delivered& fault) {
+  if (!fault.crash) return false;
+  const std::uint64_t address = fault.fault_address;
+  const std::uint64_t pointer = fault.crash->regs.rsp;
   if (address < pointer) return pointer - address <= stack_guard_reach;
-  return address - pointer < (crash.stack.empty() ? largest_frame : page_size);
+  if (fault.crash->stack.empty()) return address - pointer < largest_frame;
+  return fault.code == SEGV_ACCERR && address / page_size == pointer / page_size;
 }
 
 std::string_view verb_of(branch_kind kind) {
@@ -199,7 +202,7 @@ class signal_explainer {
       return signal_.code == FPE_INTDIV ? "division by zero or overflow" : "arithmetic error";
     if (signal_.code == SI_KERNEL) return "general protection fault";
     if (signal_.number == SIGBUS) return "bus error at " + address_text(address);
-    if (signal_.crash && overflows_stack(address, *signal_.crash)) return "stack overflow";
+    if (overflows_stack(signal_)) return "stack overflow";
     if (address < page_size)
       return "access to " + address_text(address) + ", through a NULL pointer,";
     return (signal_.code == SEGV_MAPERR ? "access to unmapped " : "forbidden access to ") +

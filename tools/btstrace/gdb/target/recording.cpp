@@ -45,7 +45,8 @@ class block_builder {
   void add(const event& next) {
     if (const auto* started = std::get_if<thread_started>(&next.what)) restart(started->pc);
     if (const auto* executed = std::get_if<program_executed>(&next.what)) restart(executed->pc);
-    if (const auto* moved = std::get_if<pc_moved>(&next.what)) jump(moved->from, moved->to);
+    if (const auto* moved = std::get_if<pc_moved>(&next.what))
+      if (moved->from != moved->to) jump(moved->from, moved->to);
     if (const auto* aborted = std::get_if<rseq_aborted>(&next.what))
       jump(aborted->from, aborted->to);
     if (const auto* returned = std::get_if<signal_returned>(&next.what))
@@ -91,7 +92,8 @@ bool is_code(std::span<const event> all, std::uint64_t address) {
 }
 
 // A function that GDB calls returns to the stack, from where GDB moves the thread back. If `first`
-// begins such a call, returns the event that ends it.
+// begins such a call, returns the event that ends it. There is an event even if the thread was at
+// the function already, since its stack pointer moves.
 const event* end_of_call_by_gdb(std::span<const event> all, const event& first) {
   const auto* away = std::get_if<pc_moved>(&first.what);
   if (!away) return nullptr;
