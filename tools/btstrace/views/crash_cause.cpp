@@ -20,11 +20,6 @@ constexpr std::uint64_t largest_frame = 16 << 20;
 // A stray return that is older than this many records is unlikely to be the cause.
 constexpr std::uint64_t stray_return_reach = 10'000;
 
-bool is_fault(const signal_delivered& signal) {
-  return signal.code > 0 && (signal.number == SIGSEGV || signal.number == SIGBUS ||
-                             signal.number == SIGILL || signal.number == SIGFPE);
-}
-
 bool is_canonical(std::uint64_t address) {
   return address >> 47 == 0 || address >> 47 == 0x1ffff;
 }
@@ -270,42 +265,12 @@ class signal_explainer {
   crash_cause cause_;
 };
 
-// The fault whose handler is still running, if there is one.
-const event* fault_being_handled(std::span<const event> events, call_stack stack) {
-  for (const call_frame& frame : stack) {
-    if (frame.origin != frame_origin::signal) continue;
-    for (const event& each : std::ranges::equal_range(events, frame.since, {}, &event::sequence)) {
-      const auto* signal = std::get_if<signal_delivered>(&each.what);
-      if (signal && signal->handler != 0 && is_fault(*signal)) return &each;
-    }
-  }
-  return nullptr;
-}
-
-// The fault that `fatal` repeats: its handler gave it up, and returned to the same instruction.
-const event* fault_repeated_by(std::span<const event> events, const event& fatal) {
-  const auto& again = std::get<signal_delivered>(fatal.what);
-  const std::span<const event> before(events.data(), &fatal);
-  const event* returned = find_newest_event<signal_returned>(before);
-  if (!returned || returned->sequence != fatal.sequence ||
-      std::get<signal_returned>(returned->what).to != again.pc)
-    return nullptr;
-  const event* first = find_newest(before, [&](const event& each) {
-    const auto* signal = std::get_if<signal_delivered>(&each.what);
-    return signal && signal->pc == again.pc;
-  });
-  const auto* signal = first ? &std::get<signal_delivered>(first->what) : nullptr;
-  return signal && signal->number == again.number && is_fault(*signal) ? first : nullptr;
-}
-
-crash_cause explain_handled(resolver& code, const thread_info& thread, const event& fault) {
-  stack_snapshot then = recent_stack(code, thread.id, fault.sequence);
-  if (!then.frames.empty() && then.frames.back().origin == frame_origin::signal)
-    then.frames.pop_back();
-  return signal_explainer(code, thread, fault, then).explain();
-}
-
 }  // namespace
+
+bool is_fault(const signal_delivered& signal) {
+  return signal.code > 0 && (signal.number == SIGSEGV || signal.number == SIGBUS ||
+                             signal.number == SIGILL || signal.number == SIGFPE);
+}
 
 stack_snapshot recent_stack(resolver& code, thread_id thread, sequence_number sequence) {
   return stack_after(code, thread, {sequence - std::min(sequence, report_horizon), sequence});
@@ -313,30 +278,7 @@ stack_snapshot recent_stack(resolver& code, thread_id thread, sequence_number se
 
 crash_cause explain_signal(resolver& code, const thread_info& thread, const event& happened,
                            const stack_snapshot& stack) {
-  if (const event* first = fault_repeated_by(code.source().events(thread.id), happened)) {
-    crash_cause cause = explain_handled(code, thread, *first);
-    const place& handler =
-        code.locate(thread.id, first->sequence, std::get<signal_delivered>(first->what).handler);
-    cause.details.push_back("the handler " + function_text(handler) +
-                            " returned, and the signal came again");
-    return cause;
-  }
-  crash_cause cause = signal_explainer(code, thread, happened, stack).explain();
-  for (std::string& detail : explain_fault_being_handled(code, thread, stack))
-    cause.details.push_back(std::move(detail));
-  return cause;
-}
-
-std::vector<std::string> explain_fault_being_handled(resolver& code, const thread_info& thread,
-                                                     const stack_snapshot& stack) {
-  const event* fault = fault_being_handled(code.source().events(thread.id), stack.frames);
-  if (!fault) return {};
-  const crash_cause cause = explain_handled(code, thread, *fault);
-  std::vector<std::string> lines = {"while handling " +
-                                    signal_text(std::get<signal_delivered>(fault->what).number) +
-                                    ": " + cause.headline};
-  for (const std::string& detail : cause.details) lines.push_back("  " + detail);
-  return lines;
+  return signal_explainer(code, thread, happened, stack).explain();
 }
 
 }  // namespace bts::tool

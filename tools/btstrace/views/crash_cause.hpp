@@ -11,6 +11,8 @@ namespace bts::tool {
 // A report looks no further back than this, so that its time does not grow with the trace.
 inline constexpr std::uint64_t report_horizon = 1 << 21;
 
+bool is_fault(const signal_delivered& signal);
+
 // The stack just before record `sequence`.
 stack_snapshot recent_stack(resolver& code, thread_id thread, sequence_number sequence);
 
@@ -19,14 +21,9 @@ struct crash_cause {
   std::vector<std::string> details;  // Whose doing it was.
 };
 
-// `happened` must be a signal_delivered among the thread's events, and `stack` the one at that
+// `happened` must be a signal_delivered, and `stack` the one at that
 // time.
 crash_cause explain_signal(resolver& code, const thread_info& thread, const event& happened,
                            const stack_snapshot& stack);
-
-// A crash handler that ends the program hides the crash that it was called for. Empty if no such
-// handler is on the stack.
-std::vector<std::string> explain_fault_being_handled(resolver& code, const thread_info& thread,
-                                                     const stack_snapshot& stack);
 
 }  // namespace bts::tool

@@ -8,7 +8,7 @@
 #include <fmt/core.h>
 
 #include "messages.hpp"
-#include "views/crash_cause.hpp"
+#include "views/crash_handlers.hpp"
 #include "views/find_newest.hpp"
 #include "views/stack_printer.hpp"
 #include "views/step_printer.hpp"
@@ -101,7 +101,7 @@ const place* last_position(resolver& code, thread_id thread, const history& reco
 
 void print_crash_heading(resolver& code, const thread_info& thread, const event& fatal,
                          const stack_snapshot& stack, output& out) {
-  const crash_cause cause = explain_signal(code, thread, fatal, stack);
+  const crash_cause cause = explain_crash(code, thread, fatal, stack);
   out.line(
       fmt::format("{} in thread {}: {}", signal_text(std::get<signal_delivered>(fatal.what).number),
                   thread.tid, cause.headline),
