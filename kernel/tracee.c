@@ -184,8 +184,8 @@ static void bts_sched_out(struct preempt_notifier *notifier, struct task_struct 
 
 	raw_spin_lock(&tracee->lock);
 	if (!tracee->ended) {
-		bts_tracee_suspend(
-			tracee); /* it may record, and that belongs before the departure */
+		/* It may record, and that belongs before the departure. */
+		bts_tracee_suspend(tracee);
 		bts_flush_source(tracee);
 		bts_record_switch(tracee, PTRACE_BTS_TASK_DEPARTS);
 		if (READ_ONCE(current->__state) == TASK_DEAD)

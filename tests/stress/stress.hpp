@@ -62,9 +62,10 @@ struct scoreboard {
   std::array<std::atomic<std::uint64_t>, static_cast<std::size_t>(occurrence::count)> occurrences;
   std::atomic<bool> failed;
   std::atomic<bool> finished;
-  std::atomic<bool>
-      loading;  // New tracers wait: finding the functions to hook is slow under KASAN.
-  std::atomic<bool> unloading;  // New tracers allocate nothing, so that the module falls idle.
+  // New tracers wait: finding the functions to hook is slow under KASAN.
+  std::atomic<bool> loading;
+  // New tracers allocate nothing, so that the module falls idle.
+  std::atomic<bool> unloading;
 
   void note(occurrence what) { ++occurrences[static_cast<std::size_t>(what)]; }
 };

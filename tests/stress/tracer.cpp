@@ -79,6 +79,16 @@ class tracer {
            ptrace(PTRACE_INTERRUPT, thread, 0, 0) == 0;
   }
 
+  // Linux deadlocks a tracer that seizes a thread during an exec, while the exec waits for that
+  // tracer to reap another thread (cred_guard_mutex). The tracer's death is the way out.
+  void seize_again(pid_t thread) {
+    constexpr unsigned patience_seconds = 3;
+    signal(SIGALRM, [](int) { kill(getpid(), SIGKILL); });
+    alarm(patience_seconds);
+    seize(thread);
+    alarm(0);
+  }
+
   // False once the subject has ended.
   bool handle_next_stop() {
     int status = 0;
@@ -107,7 +117,7 @@ class tracer {
       if (ptrace(PTRACE_DETACH, thread, 0, signal) == 0) board->note(occurrence::detach);
       requests_.use_descriptor();
       if (random_.one_in(4)) return;
-      seize(thread);
+      seize_again(thread);
       return;
     }
     const auto how = random_.pick(
