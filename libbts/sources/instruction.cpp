@@ -22,6 +22,8 @@ branch_kind kind_of(const ZydisDecodedInstruction& decoded) {
   const bool direct = decoded.raw.imm[0].is_relative;
   // Zydis files the transactional instructions under branches.
   if (decoded.meta.isa_ext == ZYDIS_ISA_EXT_RTM) return branch_kind::unknown;
+  // It also knows the branches of Knights Corner, which fault on x86-64.
+  if (decoded.encoding != ZYDIS_INSTRUCTION_ENCODING_LEGACY) return branch_kind::unknown;
   switch (decoded.meta.category) {
     case ZYDIS_CATEGORY_COND_BR:
       return branch_kind::conditional;

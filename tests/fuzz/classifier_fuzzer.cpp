@@ -54,6 +54,8 @@ struct decoded {
 };
 
 bts_insn_kind kind_by_category(const ZydisDecodedInstruction& instruction) {
+  // Zydis also knows the branches of Knights Corner, which fault on x86-64.
+  if (instruction.encoding != ZYDIS_INSTRUCTION_ENCODING_LEGACY) return BTS_INSN_PLAIN;
   switch (instruction.meta.category) {
     case ZYDIS_CATEGORY_COND_BR:
       return BTS_INSN_JCC;
