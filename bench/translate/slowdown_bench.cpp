@@ -19,6 +19,7 @@ namespace {
 
 constexpr std::size_t rounds = 5;
 constexpr std::size_t short_rounds = 51;
+constexpr std::size_t thread_rounds = 21;  // Work on all cores at once feels other load the most.
 constexpr std::size_t long_workloads = 6;
 
 const std::string ring_prefix = BTSTRACE " record --source translate -o ring.bts -- ";
@@ -101,7 +102,8 @@ void compare_workloads(const std::vector<std::string>& chosen) {
 
 void compare_threads() {
   const auto taken = medians({TWO_THREADS " 1", ring_prefix + TWO_THREADS " 1", TWO_THREADS " 2",
-                              ring_prefix + TWO_THREADS " 2"});
+                              ring_prefix + TWO_THREADS " 2"},
+                             thread_rounds);
   std::printf("one busy thread %.2f, two %.2f\n", taken[1].seconds / taken[0].seconds,
               taken[3].seconds / taken[2].seconds);
 }
