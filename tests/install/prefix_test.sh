@@ -13,6 +13,12 @@ if grep -rIlF -e "$project_root/" -e "$scratch/first" "$prefix"; then
   die "the files above name the checkout or the prefix"
 fi
 
+manual=$prefix/share/doc/btstrace
+linked=$(grep -ohP '\]\(\K[^):#]+(?=[)#])' "$manual"/*.md | sort -u)
+for page in $linked; do
+  [[ -e $manual/$page ]] || die "the manual links to $page, which is not installed"
+done
+
 PKG_CONFIG_PATH=$(dirname "$(find "$prefix" -name libbts.pc)")
 export PKG_CONFIG_PATH
 read -ra flags < <(pkg-config --cflags --libs "libbts = $BTS_VERSION")
