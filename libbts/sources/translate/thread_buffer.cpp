@@ -94,7 +94,15 @@ std::uint64_t thread_buffer::size() {
 
 void thread_buffer::drain_copied() {
   log_.skip(std::exchange(dropped_, 0));
-  expand(copied_);
+  if (copied_.empty()) return;
+  constexpr std::size_t batch_size = 512;
+  std::array<record, batch_size> batch;
+  for (std::span<const raw_record> raw = copied_; !raw.empty();) {
+    const std::size_t count = std::min(raw.size(), batch_size);
+    const std::size_t gaps = edges_.expand(raw.first(count), batch.data());
+    log_.store(std::span(batch).first(count), gaps);
+    raw = raw.subspan(count);
+  }
   copied_.clear();
 }
 
@@ -131,18 +139,6 @@ void thread_buffer::read(std::uint64_t first, std::span<record> out) {
   std::ranges::fill(out.first(lost), gap{gap_reason::overwritten});
   if (lost == out.size()) return;
   edges_.expand(std::span(copied_).subspan(first + lost - dropped_, out.size() - lost), &out[lost]);
-}
-
-void thread_buffer::expand(std::span<const raw_record> raw) {
-  if (raw.empty()) return;
-  constexpr std::size_t batch_size = 512;
-  std::array<record, batch_size> batch;
-  while (!raw.empty()) {
-    const std::size_t count = std::min(raw.size(), batch_size);
-    const std::size_t gaps = edges_.expand(raw.first(count), batch.data());
-    log_.store(std::span(batch).first(count), gaps);
-    raw = raw.subspan(count);
-  }
 }
 
 }  // namespace bts::translate

@@ -47,7 +47,6 @@ class thread_buffer final : public backlog {
   void start_lap();
   // Moves all that the thread has written, and that anybody can want, to `copied_`.
   void copy_out();
-  void expand(std::span<const raw_record> raw);
 
   arena& memory_;
   thread_slot slot_;
