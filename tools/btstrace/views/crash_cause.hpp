@@ -21,8 +21,7 @@ struct crash_cause {
   std::vector<std::string> details;  // Whose doing it was.
 };
 
-// `happened` must be a signal_delivered, and `stack` the one at that
-// time.
+// `happened` must be a signal_delivered, and `stack` the one at that time.
 crash_cause explain_signal(resolver& code, const thread_info& thread, const event& happened,
                            const stack_snapshot& stack);
 
