@@ -9,22 +9,20 @@ set(public_headers ${CMAKE_CURRENT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/ker
 # A project in C alone has no C++ compiler to ask for it.
 set(cxx_standard $<$<BOOL:$<CXX_COMPILER_ID>>:cxx_std_20>)
 
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
-add_library(bts_static STATIC ${sources})
-set_target_properties(bts_static PROPERTIES
-  POSITION_INDEPENDENT_CODE ON
-  CXX_VISIBILITY_PRESET hidden
-  VISIBILITY_INLINES_HIDDEN ON)
-target_include_directories(bts_static PUBLIC ${public_headers} PRIVATE .)
+# In the order in which they build on each other. Each adds its object files to `objects`.
+include(${PROJECT_SOURCE_DIR}/cmake/layers.cmake)
+foreach(layer support records x86 process maps sources session file symbols analysis export capi)
+  add_subdirectory(${layer})
+  list(APPEND objects $<TARGET_OBJECTS:bts_${layer}>)
+endforeach()
+
+add_library(bts_static STATIC ${objects})
+set_target_properties(bts_static PROPERTIES LINKER_LANGUAGE CXX)
+target_include_directories(bts_static PUBLIC ${public_headers})
 target_link_libraries(bts_static PUBLIC bts_instrumentation PRIVATE ${dependencies})
 target_compile_features(bts_static INTERFACE ${cxx_standard})
-# The ABI check reads the types from the debug information.
-target_compile_options(bts_static PRIVATE $<$<CONFIG:Release>:-g -fno-var-tracking>)
-set_source_files_properties(capi/version.cpp PROPERTIES
-  COMPILE_DEFINITIONS BTS_VERSION="${PROJECT_VERSION}")
 
-# The shared library is the same objects again.
-add_library(bts SHARED $<TARGET_OBJECTS:bts_static>)
+add_library(bts SHARED ${objects})
 set(export_map ${CMAKE_CURRENT_SOURCE_DIR}/libbts.map)
 set_target_properties(bts PROPERTIES
   LINKER_LANGUAGE CXX

@@ -12,9 +12,9 @@
 #include <thread>
 
 #include "baseline.hpp"
-#include "records/errors.hpp"
-#include "records/unique_fd.hpp"
 #include "stopped_child.hpp"
+#include "support/errors.hpp"
+#include "support/unique_fd.hpp"
 
 namespace bts::bench {
 namespace {

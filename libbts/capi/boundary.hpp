@@ -11,7 +11,7 @@
 #include <bts/bts.h>
 #include <bts/trace_file.hpp>
 
-#include "records/errors.hpp"
+#include "support/errors.hpp"
 
 struct bts_error {
   bts::error value;

@@ -9,8 +9,8 @@
 #include <cstdlib>
 
 #include "maps/elf_identity.hpp"
-#include "records/errors.hpp"
-#include "records/unique_fd.hpp"
+#include "support/errors.hpp"
+#include "support/unique_fd.hpp"
 
 namespace bts::exporting {
 namespace {

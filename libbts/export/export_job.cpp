@@ -3,7 +3,7 @@
 
 #include <array>
 
-#include "records/errors.hpp"
+#include "support/errors.hpp"
 
 namespace bts {
 namespace exporting {

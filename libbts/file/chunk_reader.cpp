@@ -8,7 +8,7 @@
 #include <new>
 
 #include "file/output_file.hpp"
-#include "records/errors.hpp"
+#include "support/errors.hpp"
 
 namespace bts::file {
 namespace {

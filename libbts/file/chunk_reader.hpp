@@ -12,7 +12,7 @@
 #include "file/damage_log.hpp"
 #include "file/format.hpp"
 #include "file/record_block.hpp"
-#include "records/unique_fd.hpp"
+#include "support/unique_fd.hpp"
 
 namespace bts::file {
 

@@ -5,7 +5,7 @@
 
 #include <new>
 
-#include "records/errors.hpp"
+#include "support/errors.hpp"
 
 namespace bts::file {
 namespace {

@@ -11,7 +11,7 @@
 #include <cstdio>
 #include <cstdlib>
 
-#include "records/errors.hpp"
+#include "support/errors.hpp"
 
 namespace bts::file {
 namespace {

@@ -8,7 +8,7 @@
 #include <bts/error.hpp>
 
 #include "file/wire.hpp"
-#include "records/unique_fd.hpp"
+#include "support/unique_fd.hpp"
 
 namespace bts::file {
 

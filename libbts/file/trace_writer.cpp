@@ -8,7 +8,7 @@
 #include "file/block_codec.hpp"
 #include "file/chunk_writer.hpp"
 #include "file/entry_writer.hpp"
-#include "records/errors.hpp"
+#include "support/errors.hpp"
 
 namespace bts {
 namespace {

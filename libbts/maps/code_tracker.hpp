@@ -9,7 +9,7 @@
 #include <bts/event.hpp>
 
 #include "process/breakpoints.hpp"
-#include "process/proc_files.hpp"
+#include "support/proc_files.hpp"
 
 namespace bts {
 

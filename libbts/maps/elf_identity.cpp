@@ -10,7 +10,7 @@
 #include <span>
 #include <vector>
 
-#include "process/address_range.hpp"
+#include "support/address_range.hpp"
 
 namespace bts {
 namespace {

@@ -7,7 +7,7 @@
 #include <algorithm>
 
 #include "maps/elf_identity.hpp"
-#include "records/unique_fd.hpp"
+#include "support/unique_fd.hpp"
 
 namespace bts {
 namespace {

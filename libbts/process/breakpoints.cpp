@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "process/breakpoints.hpp"
 
-#include "records/errors.hpp"
+#include "support/errors.hpp"
 
 namespace bts {
 

@@ -5,8 +5,8 @@
 
 #include <bts/event.hpp>
 
-#include "process/address_range.hpp"
 #include "process/memory.hpp"
+#include "support/address_range.hpp"
 
 namespace bts {
 

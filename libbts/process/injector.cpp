@@ -6,8 +6,8 @@
 #include <algorithm>
 #include <cstring>
 
-#include "process/proc_files.hpp"
-#include "records/errors.hpp"
+#include "support/errors.hpp"
+#include "support/proc_files.hpp"
 
 namespace bts {
 

@@ -8,9 +8,9 @@
 #include <set>
 
 #include "process/permission.hpp"
-#include "process/proc_files.hpp"
-#include "records/errors.hpp"
-#include "records/unique_fd.hpp"
+#include "support/errors.hpp"
+#include "support/proc_files.hpp"
+#include "support/unique_fd.hpp"
 
 namespace bts {
 namespace {

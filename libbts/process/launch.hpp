@@ -4,7 +4,8 @@
 
 #include <vector>
 
-#include <bts/session.hpp>
+#include <bts/error.hpp>
+#include <bts/process.hpp>
 
 #include "process/tracee.hpp"
 

@@ -3,8 +3,8 @@
 
 #include <fcntl.h>
 
-#include "process/proc_files.hpp"
-#include "records/errors.hpp"
+#include "support/errors.hpp"
+#include "support/proc_files.hpp"
 
 namespace bts {
 

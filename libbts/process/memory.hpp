@@ -9,7 +9,7 @@
 
 #include <bts/error.hpp>
 
-#include "records/unique_fd.hpp"
+#include "support/unique_fd.hpp"
 
 namespace bts {
 

@@ -5,8 +5,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "process/proc_files.hpp"
-#include "records/errors.hpp"
+#include "support/errors.hpp"
+#include "support/proc_files.hpp"
 
 namespace bts {
 namespace {

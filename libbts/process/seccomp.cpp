@@ -9,7 +9,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "process/proc_files.hpp"
+#include "support/proc_files.hpp"
 
 namespace bts {
 namespace {

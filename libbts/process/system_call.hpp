@@ -6,9 +6,9 @@
 #include <cstdint>
 #include <optional>
 
-#include "process/address_range.hpp"
 #include "process/memory.hpp"
 #include "process/tracee.hpp"
+#include "support/address_range.hpp"
 
 namespace bts {
 

@@ -9,8 +9,8 @@
 #include <algorithm>
 #include <array>
 
-#include "process/proc_files.hpp"
-#include "records/errors.hpp"
+#include "support/errors.hpp"
+#include "support/proc_files.hpp"
 
 namespace bts {
 

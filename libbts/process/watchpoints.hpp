@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include <bts/session.hpp>
+#include <bts/process.hpp>
 
 #include "process/tracee.hpp"
 

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "session/crash.hpp"
 
-#include "sources/instruction.hpp"
+#include "x86/instruction.hpp"
 
 namespace bts {
 namespace {

@@ -6,8 +6,8 @@
 #include <cstddef>
 #include <cstring>
 
-#include "records/errors.hpp"
 #include "session/implementation.hpp"
+#include "support/errors.hpp"
 
 namespace bts {
 namespace {

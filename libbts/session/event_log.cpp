@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <map>
 
-#include "process/address_range.hpp"
+#include "support/address_range.hpp"
 
 namespace bts {
 namespace {

@@ -4,9 +4,9 @@
 
 #include <algorithm>
 
-#include "process/proc_files.hpp"
-#include "records/errors.hpp"
 #include "session/tracer.hpp"
+#include "support/errors.hpp"
+#include "support/proc_files.hpp"
 
 namespace bts {
 namespace {

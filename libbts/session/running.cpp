@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
-#include "records/errors.hpp"
 #include "session/crash.hpp"
 #include "session/tracer.hpp"
+#include "support/errors.hpp"
 
 namespace bts {
 namespace {

@@ -4,8 +4,8 @@
 
 #include <bts/session.hpp>
 
-#include "records/errors.hpp"
 #include "session/implementation.hpp"
+#include "support/errors.hpp"
 
 namespace bts {
 

@@ -3,9 +3,9 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
-#include "records/errors.hpp"
 #include "session/crash.hpp"
 #include "session/tracer.hpp"
+#include "support/errors.hpp"
 
 namespace bts {
 namespace {

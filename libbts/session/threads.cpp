@@ -2,8 +2,8 @@
 #include <sched.h>
 
 #include "process/launch.hpp"
-#include "records/errors.hpp"
 #include "session/tracer.hpp"
+#include "support/errors.hpp"
 
 namespace bts {
 namespace {

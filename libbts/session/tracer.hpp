@@ -5,6 +5,8 @@
 #include <map>
 #include <set>
 
+#include <bts/session.hpp>
+
 #include "session/thread_state.hpp"
 
 namespace bts {

@@ -8,8 +8,8 @@
 #include <algorithm>
 #include <chrono>
 
-#include "records/errors.hpp"
 #include "session/tracer.hpp"
+#include "support/errors.hpp"
 
 namespace bts {
 namespace {

@@ -7,7 +7,7 @@
 
 #include <memory>
 
-#include <bts/session.hpp>
+#include <bts/recording.hpp>
 
 #include "sources/traced_thread.hpp"
 

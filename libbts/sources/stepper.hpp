@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: MIT
 #pragma once
 
-#include "sources/instruction.hpp"
 #include "sources/source.hpp"
+#include "x86/instruction.hpp"
 
 namespace bts {
 

@@ -5,7 +5,7 @@
 #include <memory>
 #include <vector>
 
-#include <bts/session.hpp>
+#include <bts/recording.hpp>
 
 #include "maps/code_tracker.hpp"
 #include "process/breakpoints.hpp"

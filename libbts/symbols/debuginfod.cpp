@@ -8,8 +8,8 @@
 #include <cstdlib>
 #include <memory>
 
-#include "records/errors.hpp"
-#include "records/unique_fd.hpp"
+#include "support/errors.hpp"
+#include "support/unique_fd.hpp"
 
 namespace bts {
 

@@ -9,8 +9,8 @@
 
 #include <elfutils/libdwelf.h>
 
-#include "records/errors.hpp"
-#include "records/unique_fd.hpp"
+#include "support/errors.hpp"
+#include "support/unique_fd.hpp"
 
 namespace bts {
 

@@ -5,7 +5,7 @@
 #include <tuple>
 #include <unordered_set>
 
-#include "records/errors.hpp"
+#include "support/errors.hpp"
 #include "symbols/demangle.hpp"
 
 namespace bts {

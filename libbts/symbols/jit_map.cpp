@@ -5,8 +5,8 @@
 
 #include <bts/jit_map.hpp>
 
-#include "records/errors.hpp"
-#include "records/unique_fd.hpp"
+#include "support/errors.hpp"
+#include "support/unique_fd.hpp"
 
 namespace bts {
 

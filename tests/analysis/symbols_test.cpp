@@ -10,7 +10,7 @@
 #include "analysis/built_trace.hpp"
 #include "file/scratch_folder.hpp"
 #include "maps/elf_identity.hpp"
-#include "records/unique_fd.hpp"
+#include "support/unique_fd.hpp"
 #include "symbols/demangle.hpp"
 #include "symbols/elf_image.hpp"
 #include "symbols/jit_names.hpp"

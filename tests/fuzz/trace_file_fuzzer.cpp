@@ -16,8 +16,8 @@
 #include <bts/verify.hpp>
 
 #include "file/format.hpp"
-#include "records/unique_fd.hpp"
 #include "require.hpp"
+#include "support/unique_fd.hpp"
 
 namespace {
 

@@ -5,8 +5,8 @@
 
 #include <bts/verify.hpp>
 
-#include "process/proc_files.hpp"
 #include "sources/harness.hpp"
+#include "support/proc_files.hpp"
 
 namespace bts::testing {
 namespace {

@@ -6,8 +6,8 @@
 #include <fstream>
 #include <sstream>
 
-#include "records/errors.hpp"
 #include "sources/harness.hpp"
+#include "support/errors.hpp"
 
 namespace bts::testing {
 namespace {

@@ -7,9 +7,9 @@
 #include <algorithm>
 #include <cstring>
 
-#include "process/proc_files.hpp"
-#include "records/unique_fd.hpp"
 #include "sources/harness.hpp"
+#include "support/proc_files.hpp"
+#include "support/unique_fd.hpp"
 
 namespace bts::testing {
 namespace {

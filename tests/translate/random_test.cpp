@@ -8,9 +8,9 @@
 #include <random>
 #include <set>
 
-#include "records/errors.hpp"
 #include "sources/harness.hpp"
 #include "sources/translate/layout.hpp"
+#include "support/errors.hpp"
 #include "translate/random_program.hpp"
 
 namespace bts::testing {

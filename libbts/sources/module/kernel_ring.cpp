@@ -8,9 +8,9 @@
 
 #include <bts/requests.hpp>
 
-#include "records/errors.hpp"
 #include "sources/module/kernel_records.hpp"
 #include "sources/module/request.hpp"
+#include "support/errors.hpp"
 
 namespace bts {
 namespace {

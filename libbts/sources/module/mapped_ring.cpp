@@ -9,10 +9,10 @@
 
 #include <bts/requests.hpp>
 
-#include "records/errors.hpp"
-#include "records/unique_fd.hpp"
 #include "sources/module/kernel_records.hpp"
 #include "sources/module/request.hpp"
+#include "support/errors.hpp"
+#include "support/unique_fd.hpp"
 
 namespace bts {
 namespace {

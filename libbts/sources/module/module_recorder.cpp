@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: MIT
 // The `trap` and `hardware` sources: the module records, and the library only reads.
-#include "process/proc_files.hpp"
 #include "sources/in_place_runner.hpp"
 #include "sources/module/ring_reader.hpp"
+#include "support/proc_files.hpp"
 
 namespace bts {
 namespace {

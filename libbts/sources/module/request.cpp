@@ -5,7 +5,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "records/errors.hpp"
+#include "support/errors.hpp"
 
 namespace bts {
 namespace {

@@ -3,8 +3,8 @@
 
 #include <csignal>
 
+#include <bts/recording.hpp>
 #include <bts/requests.hpp>
-#include <bts/session.hpp>
 
 #include "records/record_ring.hpp"
 

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 #pragma once
 
-#include <bts/session.hpp>
+#include <bts/recording.hpp>
 
 #include "records/record_ring.hpp"
 

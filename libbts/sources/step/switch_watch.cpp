@@ -7,8 +7,8 @@
 #include <cstring>
 #include <ctime>
 
-#include "process/address_range.hpp"
-#include "records/unique_fd.hpp"
+#include "support/address_range.hpp"
+#include "support/unique_fd.hpp"
 
 namespace bts {
 namespace {

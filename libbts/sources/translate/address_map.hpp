@@ -5,7 +5,7 @@
 #include <deque>
 #include <unordered_map>
 
-#include "process/address_range.hpp"
+#include "support/address_range.hpp"
 
 namespace bts::translate {
 

@@ -8,7 +8,7 @@
 
 #include <algorithm>
 
-#include "records/errors.hpp"
+#include "support/errors.hpp"
 
 namespace bts::translate {
 namespace {

@@ -4,8 +4,8 @@
 #include <array>
 #include <memory>
 
-#include "sources/instruction.hpp"
 #include "sources/traced_thread.hpp"
+#include "x86/instruction.hpp"
 
 namespace bts::translate {
 

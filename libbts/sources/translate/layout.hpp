@@ -13,7 +13,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "process/address_range.hpp"
+#include "support/address_range.hpp"
 
 namespace bts::translate {
 

@@ -5,10 +5,10 @@
 #include <functional>
 #include <vector>
 
-#include "sources/instruction.hpp"
 #include "sources/traced_thread.hpp"
 #include "sources/translate/code_pages.hpp"
 #include "sources/translate/layout.hpp"
+#include "x86/instruction.hpp"
 
 namespace bts::translate {
 

@@ -3,11 +3,11 @@
 // where it can't; at every stop it is out of the cache.
 #include <sys/syscall.h>
 
-#include "records/errors.hpp"
 #include "sources/step/step_recorder.hpp"
 #include "sources/translate/call_filter.hpp"
 #include "sources/translate/recovery.hpp"
 #include "sources/translate/space_translation.hpp"
+#include "support/errors.hpp"
 
 namespace bts::translate {
 namespace {

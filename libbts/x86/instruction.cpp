@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-#include "sources/instruction.hpp"
+#include "x86/instruction.hpp"
 
 namespace bts {
 namespace {

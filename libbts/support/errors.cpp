@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-#include "records/errors.hpp"
+#include "support/errors.hpp"
 
 #include <array>
 #include <charconv>

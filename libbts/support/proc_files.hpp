@@ -11,8 +11,8 @@
 
 #include <bts/error.hpp>
 
-#include "process/address_range.hpp"
-#include "records/unique_fd.hpp"
+#include "support/address_range.hpp"
+#include "support/unique_fd.hpp"
 
 namespace bts {
 

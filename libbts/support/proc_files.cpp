@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-#include "process/proc_files.hpp"
+#include "support/proc_files.hpp"
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -10,8 +10,8 @@
 #include <charconv>
 #include <climits>
 
-#include "records/errors.hpp"
-#include "records/unique_fd.hpp"
+#include "support/errors.hpp"
+#include "support/unique_fd.hpp"
 
 namespace bts {
 namespace {

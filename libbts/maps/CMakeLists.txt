@@ -1,0 +1,3 @@
+# SPDX-License-Identifier: MIT
+bts_add_layer(maps
+  USES process)
