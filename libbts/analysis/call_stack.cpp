@@ -5,9 +5,10 @@
 #include <unordered_map>
 
 #include <bts/call_stack.hpp>
+#include <bts/timeline.hpp>
 
-#include "analysis/replay.hpp"
 #include "analysis/resolver_state.hpp"
+#include "analysis/straight_line.hpp"
 #include "analysis/thread_stack.hpp"
 
 namespace bts {
@@ -321,17 +322,17 @@ class stack_walker {
 call_observer::~call_observer() = default;
 
 void walk_calls(resolver& code, thread_id thread, call_observer& observer) {
-  const sequence_range range = code.source().records(thread).range();
+  const timeline line = timeline(code.source(), thread).slice(all_time);
   stack_walker scout(code, thread);
-  replay(code.source(), thread, range, scout);
+  line.replay(scout);
   stack_walker walker(code, thread, &observer, scout.take_callers());
-  replay(code.source(), thread, range, walker);
+  line.replay(walker);
   walker.finish();
 }
 
 stack_snapshot stack_after(resolver& code, thread_id thread, sequence_range range) {
   stack_walker walker(code, thread);
-  replay(code.source(), thread, range, walker);
+  timeline(code.source(), thread).slice(range).replay(walker);
   return walker.take_snapshot();
 }
 

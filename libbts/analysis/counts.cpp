@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: MIT
 #include <bts/counts.hpp>
+#include <bts/timeline.hpp>
 
 #include "analysis/line_reader.hpp"
-#include "analysis/line_step.hpp"
-#include "analysis/replay.hpp"
+#include "analysis/straight_line.hpp"
 
 namespace bts {
 namespace {
@@ -26,7 +26,7 @@ class execution_counter {
     thread_ = thread;
     start_ = unknown_start;
     steps_ = {};
-    replay(code_.source(), thread, all_time, *this);
+    timeline(code_.source(), thread).slice(all_time).replay(*this);
     steps_.for_each_value([this](const tally& pending) { settle(pending); });
   }
 

@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: MIT
+#include <bts/timeline.hpp>
 #include <bts/verify.hpp>
 
 #include "analysis/line_reader.hpp"
-#include "analysis/line_step.hpp"
-#include "analysis/replay.hpp"
+#include "analysis/straight_line.hpp"
 
 namespace bts {
 namespace {
@@ -115,8 +115,7 @@ class verifier {
 
   // A line can end by unmapping itself, or share its sequence number with a later exec.
   bool was_removed(sequence_number sequence) {
-    const code_timeline& timeline = code_.timeline(thread_);
-    const code_state now = timeline.at(start_, sequence);
+    const code_state now = code_.timeline(thread_).at(start_, sequence);
     return sequence > 0 && !now.mapping && now.valid.oldest == sequence;
   }
 
@@ -140,7 +139,7 @@ class verifier {
 
 verification verify(resolver& code, thread_id thread, std::size_t max_breaks) {
   verifier checker(code.internals(), thread, max_breaks);
-  replay(code.source(), thread, all_time, checker);
+  timeline(code.source(), thread).slice(all_time).replay(checker);
   return checker.finish();
 }
 

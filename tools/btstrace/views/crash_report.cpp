@@ -4,8 +4,11 @@
 #include <sys/wait.h>
 
 #include <algorithm>
+#include <ranges>
 
 #include <fmt/core.h>
+
+#include <bts/timeline.hpp>
 
 #include "messages.hpp"
 #include "views/crash_handlers.hpp"
@@ -32,12 +35,13 @@ class last_steps {
         printer_(code, thread, records.range(), {.max_rows = rows}, out) {}
 
   void print() {
-    std::span<const event> events = code_.source().events(thread_);
-    for (auto next = records_.begin(); next != records_.end() && !printer_.is_full(); ++next) {
-      for (; !events.empty() && events.back().sequence > next.sequence();
-           events = events.first(events.size() - 1))
-        add_event(events.back());
-      add_record(next.sequence(), *next);
+    const timeline line(records_, code_.source().events(thread_));
+    for (const auto& [sequence, happened, entry] : line | std::views::reverse) {
+      if (printer_.is_full() || (happened && sequence <= line.range().oldest)) break;
+      if (happened)
+        add_event(*happened);
+      else
+        add_record(sequence, entry);
     }
     end_stay();
   }

@@ -2,11 +2,13 @@
 #include <fnmatch.h>
 
 #include <algorithm>
+#include <ranges>
 #include <unordered_map>
 
 #include <fmt/core.h>
 
 #include <bts/escape.hpp>
+#include <bts/timeline.hpp>
 
 #include "messages.hpp"
 #include "views/jsonl_printer.hpp"
@@ -81,17 +83,17 @@ class show_command final : public view_command {
 
   int print(view_context& view) override {
     for (const thread_info& thread : view.threads) {
-      const history all = view.file.records(thread.id);
-      const history shown = choose_records(view.code, thread.id, all);
+      const timeline all(view.file, thread.id);
+      const timeline shown = choose_items(view.code, thread.id, all);
       if (is_for_people()) {
         if (&thread != &view.threads.front()) view.out.line();
-        view.out.line(heading(thread, all), style::heading);
+        view.out.line(heading(thread, all.records()), style::heading);
         step_printer printer(view.code, thread.id, shown.range(),
                              {!no_fold_, addresses_, oldest_first_}, view.out);
-        feed(view, thread.id, shown, all.range(), printer);
+        feed(view, thread.id, shown, printer);
       } else {
         jsonl_printer printer(view.code, thread, view.out);
-        feed(view, thread.id, shown, all.range(), printer);
+        feed(view, thread.id, shown, printer);
       }
     }
     if (filter_.is_active() && !filter_.has_matched()) {
@@ -118,34 +120,30 @@ class show_command final : public view_command {
   }
 
   // Events from before the records are shown only if no record was left out.
-  std::span<const event> choose_events(std::span<const event> events, sequence_range shown,
-                                       sequence_range all) const {
-    if (filter_.is_active()) return {};
-    if (shown == all) return events;
-    return {std::ranges::upper_bound(events, shown.oldest, {}, &event::sequence), events.end()};
+  timeline choose_items(resolver& code, thread_id thread, const timeline& all) {
+    const history records = choose_records(code, thread, all.records());
+    if (filter_.is_active()) return {records, {}};
+    if (records.range() == all.range()) return all;
+    return {records,
+            {std::ranges::upper_bound(all.events(), records.range().oldest, {}, &event::sequence),
+             all.events().end()}};
   }
 
   template <typename Printer>
-  void feed(view_context& view, thread_id thread, const history& records, sequence_range all,
-            Printer& printer) {
-    const sequence_range range = records.range();
-    std::span<const event> events = choose_events(view.file.events(thread), range, all);
-    const auto print_events_ahead_of = [&](std::optional<sequence_number> next) {
-      while (!events.empty()) {
-        const event& happened = oldest_first_ ? events.front() : events.back();
-        if (next && (happened.sequence <= *next) != oldest_first_) return;
-        printer.add_event(happened);
-        events = events.subspan(oldest_first_ ? 1 : 0, events.size() - 1);
+  void feed(view_context& view, thread_id thread, const timeline& shown, Printer& printer) {
+    const auto feed_all = [&](auto&& items) {
+      for (const auto& [sequence, happened, entry] : items) {
+        if (view.out.failed()) return;
+        if (happened)
+          printer.add_event(*happened);
+        else if (filter_.keeps(view.code, thread, sequence, entry))
+          printer.add_record(sequence, entry);
       }
     };
-    for (std::uint64_t done = 0; done < range.size() && !view.out.failed(); ++done) {
-      const std::uint64_t index = oldest_first_ ? range.size() - 1 - done : done;
-      const sequence_number sequence = range.total - 1 - index;
-      print_events_ahead_of(sequence);
-      if (const record entry = records[index]; filter_.keeps(view.code, thread, sequence, entry))
-        printer.add_record(sequence, entry);
-    }
-    print_events_ahead_of(std::nullopt);
+    if (oldest_first_)
+      feed_all(shown);
+    else
+      feed_all(shown | std::views::reverse);
   }
 
   std::optional<std::uint64_t> last_;

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-#include "analysis/replay.hpp"
+#include "analysis/straight_line.hpp"
 
 namespace bts {
 namespace {

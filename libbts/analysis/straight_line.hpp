@@ -1,7 +1,11 @@
 // SPDX-License-Identifier: MIT
+// A straight line is the code that a thread ran from one branch's target to its next branch.
 #pragma once
 
 #include <cstdint>
+#include <optional>
+
+#include <bts/event.hpp>
 
 #include "analysis/flat_map.hpp"
 
@@ -19,5 +23,19 @@ struct line_step {
   bool operator==(const line_step&) const = default;
   [[nodiscard]] std::uint64_t hash() const { return mix_words(start, from, to); }
 };
+
+// How an event cuts the straight line of execution.
+struct line_cut {
+  std::optional<std::uint64_t> end;  // The first instruction that did not run.
+  std::optional<std::uint64_t> next_start;
+};
+
+// Nothing for an event that leaves the line whole.
+std::optional<line_cut> cut_by(const event& happened);
+
+inline bool loses_branches(const record& entry) {
+  const std::optional<gap> missing = entry.as_gap();
+  return missing && missing->reason != gap_reason::schedule_lost;
+}
 
 }  // namespace bts
