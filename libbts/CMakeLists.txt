@@ -3,7 +3,8 @@ find_package(PkgConfig REQUIRED)
 find_package(fmt REQUIRED)
 find_library(ZYDIS_LIBRARY Zydis REQUIRED)
 find_library(IBERTY_LIBRARY iberty REQUIRED)
-pkg_check_modules(BTS_DEPENDENCIES REQUIRED IMPORTED_TARGET GLOBAL libdw libelf libzstd zlib libcap)
+pkg_check_modules(BTS_DEPENDENCIES REQUIRED IMPORTED_TARGET GLOBAL
+  libcap libdw libelf liblzma libutf8proc libzstd zlib)
 set(dependencies fmt::fmt ${ZYDIS_LIBRARY} ${IBERTY_LIBRARY} PkgConfig::BTS_DEPENDENCIES)
 set(public_headers ${CMAKE_CURRENT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/kernel/uapi)
 # A project in C alone has no C++ compiler to ask for it.

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
+#include <utf8proc.h>
+
 #include <algorithm>
-#include <bit>
 
 #include <fmt/core.h>
 
@@ -10,33 +11,43 @@ namespace bts {
 namespace {
 
 struct character {
-  std::uint32_t code = 0;
+  utf8proc_int32_t code = 0;
   std::size_t size = 0;  // 0 if the text does not begin with UTF-8.
 };
 
-bool is_continuation(char byte) {
-  return (byte & 0xc0) == 0x80;
-}
-
 character first_character(std::string_view text) {
-  constexpr std::uint32_t smallest[] = {0, 0, 0x80, 0x800, 0x10000};
-  const auto lead = static_cast<unsigned char>(text[0]);
-  const auto size = static_cast<std::size_t>(std::countl_one(lead));
-  if (size == 0) return {lead, 1};
-  if (size == 1 || size > 4 || size > text.size()) return {};
-  std::uint32_t code = lead & (0x7f >> size);
-  for (const char byte : text.substr(1, size - 1)) {
-    if (!is_continuation(byte)) return {};
-    code = code << 6 | (byte & 0x3f);
-  }
-  const bool is_surrogate = code >= 0xd800 && code <= 0xdfff;
-  if (code < smallest[size] || code > 0x10ffff || is_surrogate) return {};
-  return {code, size};
+  character first;
+  const utf8proc_ssize_t size = utf8proc_iterate(
+      reinterpret_cast<const utf8proc_uint8_t*>(text.data()), std::ssize(text), &first.code);
+  first.size = std::max<utf8proc_ssize_t>(size, 0);
+  return first;
 }
 
-bool is_control(std::uint32_t code) {
-  return code < 0x20 || (code >= 0x7f && code < 0xa0) || code == 0x200e || code == 0x200f ||
-         (code >= 0x2028 && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069);
+// Whether it drives a terminal, breaks the line or changes the direction of writing.
+bool is_control(utf8proc_int32_t code) {
+  constexpr utf8proc_int32_t left_to_right_mark = 0x200e, right_to_left_mark = 0x200f;
+  const utf8proc_property_t& about = *utf8proc_get_property(code);
+  switch (about.bidi_class) {
+    case UTF8PROC_BIDI_CLASS_LRE:
+    case UTF8PROC_BIDI_CLASS_LRO:
+    case UTF8PROC_BIDI_CLASS_LRI:
+    case UTF8PROC_BIDI_CLASS_RLE:
+    case UTF8PROC_BIDI_CLASS_RLO:
+    case UTF8PROC_BIDI_CLASS_RLI:
+    case UTF8PROC_BIDI_CLASS_FSI:
+    case UTF8PROC_BIDI_CLASS_PDF:
+    case UTF8PROC_BIDI_CLASS_PDI:
+      return true;
+    default:
+      return about.category == UTF8PROC_CATEGORY_CC || about.category == UTF8PROC_CATEGORY_ZL ||
+             about.category == UTF8PROC_CATEGORY_ZP || code == left_to_right_mark ||
+             code == right_to_left_mark;
+  }
+}
+
+// Nearly all text is, and views print millions of names.
+bool is_plain_ascii(std::string_view text) {
+  return std::ranges::all_of(text, [](char next) { return next >= ' ' && next <= '~'; });
 }
 
 std::string escaped(std::string_view text, bool as_json) {
@@ -59,15 +70,24 @@ std::string escaped(std::string_view text, bool as_json) {
 }  // namespace
 
 std::string printable(std::string_view text) {
-  return escaped(text, false);
+  return is_plain_ascii(text) ? std::string(text) : escaped(text, false);
 }
 
 std::string json_string(std::string_view text) {
-  return '"' + escaped(text, true) + '"';
+  const bool is_plain =
+      is_plain_ascii(text) && text.find_first_of("\"\\") == std::string_view::npos;
+  return '"' + (is_plain ? std::string(text) : escaped(text, true)) + '"';
 }
 
 std::size_t display_width(std::string_view text) {
-  return text.size() - std::ranges::count_if(text, is_continuation);
+  if (is_plain_ascii(text)) return text.size();
+  std::size_t width = 0;
+  while (!text.empty()) {
+    const auto [code, size] = first_character(text);
+    width += size == 0 ? 1 : utf8proc_charwidth(code);
+    text.remove_prefix(std::max<std::size_t>(size, 1));
+  }
+  return width;
 }
 
 }  // namespace bts

@@ -6,7 +6,7 @@
 #include <unordered_set>
 
 #include "support/errors.hpp"
-#include "symbols/demangle.hpp"
+#include "symbols/function_names.hpp"
 
 namespace bts {
 namespace {

@@ -5,7 +5,7 @@
 #include <charconv>
 #include <optional>
 
-#include "symbols/demangle.hpp"
+#include "symbols/function_names.hpp"
 
 namespace bts {
 namespace {

@@ -9,7 +9,7 @@
 
 #include <elfutils/libdwelf.h>
 
-#include "symbols/demangle.hpp"
+#include "symbols/function_names.hpp"
 
 namespace bts {
 namespace {

@@ -3,16 +3,19 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <random>
+
 #include <gmock/gmock.h>
 
+#include <bts/escape.hpp>
 #include <bts/jit_map.hpp>
 
 #include "analysis/built_trace.hpp"
 #include "file/scratch_folder.hpp"
 #include "maps/elf_identity.hpp"
 #include "support/unique_fd.hpp"
-#include "symbols/demangle.hpp"
 #include "symbols/elf_image.hpp"
+#include "symbols/function_names.hpp"
 #include "symbols/jit_names.hpp"
 
 namespace bts::test {
@@ -40,6 +43,56 @@ TEST(demangle, gives_the_bare_name) {
   };
   for (const auto& [symbol, name] : cases) EXPECT_EQ(demangle(symbol).name, name);
   EXPECT_EQ(demangle("_ZNK5shape4areaEi").signature, "shape::area(int) const");
+}
+
+TEST(demangle, takes_long_symbols_and_suffixes_after_dotted_names) {
+  const std::string word(2000, 'a');
+  EXPECT_EQ(demangle("_Z2000" + word + "v").name, word);
+  EXPECT_EQ(demangle("_ZN13_$LT$a..B$GT$4drop17h0123456789abcdefE.cold").name, "<a::B>::drop.cold");
+}
+
+TEST(short_name, leaves_out_no_more_than_it_must) {
+  const std::pair<const char*, const char*> cases[] = {
+      {"std::vector<int, std::allocator<int> >::at", "std::vector<int, std::allocator<int> >::at"},
+      {"parse<std::__cxx11::basic_string<char, std::char_traits<char>, std::allocator<char> > >",
+       "parse<std::string >"},
+      {"(anonymous namespace)::connection_table::describe[abi:cxx11]",
+       "connection_table::describe"},
+      {"run<std::pair<std::vector<long>, std::vector<long> >, int>", "run<std::pair<...>, int>"},
+      {"std::vector<server::connection, std::allocator<server::connection> >::operator[]",
+       "std::vector<...>::operator[]"},
+      {"std::operator<< <std::char_traits<char>, some::very_long::second_argument>",
+       "std::operator<< <...>"},
+      {"serve(server::connection const&, server::request&)::{lambda(int, int)#2}::operator()",
+       "serve(...)::{lambda(...)#2}::operator()"},
+      {"<alloc::vec::Vec<T,A> as core::ops::index::Index<I>>::index",
+       "alloc::vec::Vec<T,A>::index"},
+      {"core::ptr::drop_in_place<fn(alloc::string::String) -> u8>::{{closure}}",
+       "core::ptr::drop_in_place<...>::{{closure}}"},
+      {"company::product::storage::detail::write_ahead_log::append",
+       "...::storage::detail::write_ahead_log::append"},
+      {"JS:*render /srv/application/node_modules/templates/lib/page.js:12",
+       "JS:*render /srv/applic...emplates/lib/page.js:12"},
+  };
+  for (const auto& [name, wanted] : cases) EXPECT_EQ(short_name(name), wanted);
+}
+
+TEST(short_name, fits_and_stays_text_whatever_it_is_given) {
+  const char* pieces[] = {"<", ">", "(", ")", "::", " as ", "operator", "->", "name", "\u4e16"};
+  std::mt19937 random(1);
+  for (int round = 0; round < 2000; ++round) {
+    std::string name;
+    for (auto count = random() % 60; count > 0; --count) name += pieces[random() % 10];
+    const std::size_t columns = 3 + random() % 50;
+    const std::string shortened = short_name(name, columns);
+    ASSERT_LE(display_width(shortened), columns) << name;
+    ASSERT_EQ(printable(shortened), shortened) << name;
+  }
+}
+
+TEST(display_width, counts_the_columns_of_a_terminal) {
+  EXPECT_EQ(display_width("a\u4e16\u754c"), 5);
+  EXPECT_EQ(display_width("e\u0301"), 1);
 }
 
 std::vector<std::string> jit_names_at(std::string_view map, std::uint64_t address) {

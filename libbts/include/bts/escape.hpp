@@ -17,7 +17,8 @@ BTS_API std::string printable(std::string_view text);
 // With its quotes. A byte that is not UTF-8 becomes the four characters \xNN.
 BTS_API std::string json_string(std::string_view text);
 
-// Of printable text, taking each character to be one column wide.
+// The columns that printable text takes on a terminal: two for a wide character, such as a Chinese
+// one, and none for a combining mark.
 BTS_API std::size_t display_width(std::string_view text);
 
 }  // namespace bts

@@ -13,6 +13,7 @@
 #include <vector>
 
 #include <bts/event.hpp>
+#include <bts/export.h>
 
 namespace bts {
 
@@ -82,5 +83,11 @@ struct source_frame {
   std::string file;
   unsigned line = 0;
 };
+
+// A function's name or signature, cut down to `columns` for a terminal. A name that fits stays
+// whole. Otherwise these go, in turn, until it does: what compilers add, such as "[abi:cxx11]", and
+// the trait of a Rust method; nested and then all arguments, as in "vector<...>::at"; outer
+// namespaces; the middle. Different functions may so get the same short name.
+BTS_API std::string short_name(std::string_view name, std::size_t columns = 48);
 
 }  // namespace bts

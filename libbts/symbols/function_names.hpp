@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+// From the symbols that a linker knows to the names that a programmer wrote.
 #pragma once
 
 #include <string>
