@@ -120,8 +120,13 @@ std::uint64_t proc_status::number(std::string_view field, int base) const {
   return to_number(text(field), base);
 }
 
+char scheduler_state(pid_t tid) {
+  const std::string state = stat_field(tid, 3);
+  return state.empty() ? 'X' : state.front();
+}
+
 bool is_zombie(pid_t tid) {
-  return stat_field(tid, 3) == "Z";
+  return scheduler_state(tid) == 'Z';
 }
 
 bool is_kernel_worker(pid_t tid) {

@@ -35,6 +35,8 @@ class proc_status {
   std::string text_;
 };
 
+// The letter that ps shows: 't' in a tracing stop, 'Z' for a zombie. 'X' if the thread is gone.
+char scheduler_state(pid_t tid);
 bool is_zombie(pid_t tid);
 // io_uring's and vhost's workers are listed as threads but never run the program's code.
 bool is_kernel_worker(pid_t tid);
