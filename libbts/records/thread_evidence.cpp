@@ -1,0 +1,184 @@
+// SPDX-License-Identifier: MIT
+#include "records/thread_evidence.hpp"
+
+#include <algorithm>
+#include <mutex>
+
+namespace bts {
+namespace {
+
+class evidence_finders {
+ public:
+  static evidence_finders& all() {
+    static evidence_finders finders;
+    return finders;
+  }
+  void add(evidence_finder finder) {
+    const std::scoped_lock locked(mutex_);
+    if (std::ranges::find(finders_, finder) == finders_.end()) finders_.push_back(finder);
+  }
+  // A copy, since a finder may ask in turn about the trace that its own is a view of.
+  std::vector<evidence_finder> list() {
+    const std::scoped_lock locked(mutex_);
+    return finders_;
+  }
+
+ private:
+  std::mutex mutex_;
+  std::vector<evidence_finder> finders_;
+};
+
+bool changes_mapping_of(const event& happened, const code_copy& copy) {
+  const auto overlaps = [&copy](std::uint64_t start, std::uint64_t end) {
+    return start < copy.address + copy.contents.size() && copy.address < end;
+  };
+  if (const auto* mapped = std::get_if<code_mapped>(&happened.what))
+    return overlaps(mapped->mapping->start, mapped->mapping->end);
+  const auto* unmapped = std::get_if<code_unmapped>(&happened.what);
+  return unmapped && overlaps(unmapped->start, unmapped->end);
+}
+
+// Code is often saved some time after it ran. Adds the copies among `later` that hold for the
+// records before `sequence`, as if they had been made then.
+void add_code_saved_later(std::span<const event> later, sequence_number sequence,
+                          std::vector<event>& out) {
+  std::vector<const event*> mapping_changes;
+  for (const event& happened : later) {
+    if (std::holds_alternative<program_executed>(happened.what)) return;
+    if (std::holds_alternative<code_mapped>(happened.what) ||
+        std::holds_alternative<code_unmapped>(happened.what))
+      mapping_changes.push_back(&happened);
+    const auto* saved = std::get_if<code_saved>(&happened.what);
+    if (!saved || (!saved->since_mapped && saved->uncertain_since >= sequence)) continue;
+    if (std::ranges::any_of(mapping_changes, [saved](const event* change) {
+          return changes_mapping_of(*change, *saved->copy);
+        }))
+      continue;
+    out.push_back({sequence, code_saved{saved->copy, std::min(saved->uncertain_since, sequence),
+                                        saved->since_mapped}});
+  }
+}
+
+std::vector<event> events_until(std::span<const event> all, const handled_fault& fault) {
+  const auto end = std::ranges::find_if(all, [&fault](const event& happened) {
+    const auto* signal = std::get_if<signal_delivered>(&happened.what);
+    return happened.sequence > fault.sequence ||
+           (happened.sequence == fault.sequence && signal && signal->pc == fault.signal.pc &&
+            signal->number == fault.signal.number);
+  });
+  std::vector<event> events(all.begin(), end);
+  add_code_saved_later({end, all.end()}, fault.sequence, events);
+  signal_delivered fatal = fault.signal;
+  fatal.handler = 0;
+  events.push_back({fault.sequence, std::move(fatal)});
+  return events;
+}
+
+class fault_view final : public trace {
+ public:
+  fault_view(const trace& whole, const handled_fault& fault)
+      : whole_(whole),
+        thread_(fault.thread),
+        records_(whole.records(thread_).slice({0, fault.sequence})),
+        events_(events_until(whole.events(thread_), fault)),
+        evidence_(evidence_of(whole, thread_)) {
+    for (const kept_fault& kept : evidence_.faults) {
+      if (kept.fault->sequence == fault.sequence && kept.records.size() > records_.size())
+        records_ = kept.records;
+    }
+    // The ring has moved on, and there is no copy: no records, but at the right place.
+    if (records_.range().total != fault.sequence)
+      records_ = history(std::make_shared<no_records>(fault.sequence));
+
+    const auto is_later = [&fault](const auto& item) { return item->sequence > fault.sequence; };
+    std::erase_if(evidence_.failed_calls, is_later);
+    std::erase_if(evidence_.output, is_later);
+    std::erase_if(evidence_.faults, [&fault](const kept_fault& kept) {
+      return kept.fault->sequence >= fault.sequence;
+    });
+    evidence_.stack = fault.stack;
+    add_evidence_finder(find_evidence);
+  }
+
+  [[nodiscard]] std::vector<thread_info> threads() const override { return whole_.threads(); }
+  [[nodiscard]] history records(thread_id thread) const override {
+    return thread == thread_ ? records_ : whole_.records(thread);
+  }
+  [[nodiscard]] std::span<const event> events(thread_id thread) const override {
+    return thread == thread_ ? events_ : whole_.events(thread);
+  }
+
+ private:
+  class no_records final : public record_store {
+   public:
+    explicit no_records(sequence_number total) : total_(total) {}
+    sequence_range held() override { return {total_, total_}; }
+    void read(sequence_number /*first*/, std::span<record> out) override {
+      std::ranges::fill(out, gap{gap_reason::overwritten});
+    }
+
+   private:
+    sequence_number total_;
+  };
+
+  static const thread_evidence* find_evidence(const trace& source, thread_id thread) {
+    const auto* view = dynamic_cast<const fault_view*>(&source);
+    if (!view) return nullptr;
+    return thread == view->thread_ ? &view->evidence_ : &evidence_of(view->whole_, thread);
+  }
+
+  const trace& whole_;
+  thread_id thread_;
+  history records_;
+  std::vector<event> events_;
+  thread_evidence evidence_;
+};
+
+}  // namespace
+
+void add_evidence_finder(evidence_finder finder) {
+  evidence_finders::all().add(finder);
+}
+
+const thread_evidence& evidence_of(const trace& source, thread_id thread) {
+  for (const evidence_finder finder : evidence_finders::all().list())
+    if (const thread_evidence* found = finder(source, thread)) return *found;
+  static const thread_evidence none;
+  return none;
+}
+
+std::shared_ptr<const saved_stack> last_stack(const trace& source, thread_id thread) {
+  return evidence_of(source, thread).stack;
+}
+
+std::vector<std::shared_ptr<const handled_fault>> handled_faults(const trace& source,
+                                                                 thread_id thread) {
+  std::vector<std::shared_ptr<const handled_fault>> faults;
+  for (const kept_fault& kept : evidence_of(source, thread).faults) faults.push_back(kept.fault);
+  return faults;
+}
+
+std::unique_ptr<trace> trace_at_fault(const trace& source, const handled_fault& fault) {
+  return std::make_unique<fault_view>(source, fault);
+}
+
+std::shared_ptr<const process_description> process_of(const trace& source, thread_id thread) {
+  return evidence_of(source, thread).process;
+}
+
+std::vector<std::shared_ptr<const failed_call>> last_failed_calls(const trace& source,
+                                                                  thread_id thread) {
+  return evidence_of(source, thread).failed_calls;
+}
+
+std::vector<std::shared_ptr<const output_piece>> last_output(const trace& source) {
+  std::vector<std::shared_ptr<const output_piece>> pieces;
+  for (const thread_info& thread : source.threads()) {
+    const auto& own = evidence_of(source, thread.id).output;
+    pieces.insert(pieces.end(), own.begin(), own.end());
+  }
+  std::ranges::stable_sort(pieces, {}, &output_piece::order);
+  return pieces;
+}
+
+}  // namespace bts

@@ -1,0 +1,39 @@
+// SPDX-License-Identifier: MIT
+// The evidence of one thread as a session or a file holds it, and the way to it from a `trace`.
+#pragma once
+
+#include <deque>
+#include <memory>
+#include <vector>
+
+#include <bts/evidence.hpp>
+
+namespace bts {
+
+struct kept_fault {
+  std::shared_ptr<const handled_fault> fault;
+  // A copy of the records that led to it. A file has none if the thread's own records cover them.
+  history records;
+};
+
+struct thread_evidence {
+  std::shared_ptr<const process_description> process;
+  std::shared_ptr<const saved_stack> stack;
+  std::vector<kept_fault> faults;
+  std::vector<std::shared_ptr<const failed_call>> failed_calls;
+  std::deque<std::shared_ptr<const output_piece>> output;
+};
+
+// A longer chain of parents is broken, since freeing it takes a stack frame for each.
+inline constexpr std::size_t max_ancestors = 64;
+
+// `trace` is released and can't get another virtual function. So each kind of trace that has
+// evidence adds one of these, once, before its first object is used. It gives null for a trace of
+// another kind, and for an unknown thread.
+using evidence_finder = const thread_evidence* (*)(const trace& source, thread_id thread);
+void add_evidence_finder(evidence_finder finder);
+
+// Empty if there is none. For a session, valid until its next non-const call.
+const thread_evidence& evidence_of(const trace& source, thread_id thread);
+
+}  // namespace bts
