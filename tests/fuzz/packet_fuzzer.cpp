@@ -5,9 +5,8 @@
 #include <string_view>
 
 #include "gdb/protocol/condition.hpp"
-#include "gdb/protocol/encoding.hpp"
-#include "gdb/protocol/framing.hpp"
 #include "gdb/protocol/request.hpp"
+#include "gdb/protocol/wire.hpp"
 
 namespace {
 

@@ -2,7 +2,7 @@
 set(stub ${PROJECT_SOURCE_DIR}/tools/btstrace/gdb)
 file(GLOB protocol_sources CONFIGURE_DEPENDS ${stub}/protocol/*.cpp)
 bts_add_test(gdb_unit_test protocol_test.cpp recording_test.cpp
-  ${protocol_sources} ${stub}/target/recording.cpp ${stub}/target/signal_numbers.cpp)
+  ${protocol_sources} ${stub}/recording.cpp)
 target_include_directories(gdb_unit_test PRIVATE ${stub}/..)
 
 set(programs ${CMAKE_CURRENT_BINARY_DIR}/programs)

@@ -5,10 +5,8 @@
 #include <gtest/gtest.h>
 
 #include "gdb/protocol/condition.hpp"
-#include "gdb/protocol/encoding.hpp"
-#include "gdb/protocol/framing.hpp"
 #include "gdb/protocol/request.hpp"
-#include "gdb/target/signal_numbers.hpp"
+#include "gdb/protocol/wire.hpp"
 
 namespace bts::gdb {
 namespace {

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-#include "gdb/target/recording.hpp"
+#include "gdb/recording.hpp"
 
 #include <algorithm>
 #include <ostream>

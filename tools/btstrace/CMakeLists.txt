@@ -8,7 +8,7 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 add_executable(btstrace ${sources})
 target_include_directories(btstrace PRIVATE .)
 target_link_libraries(btstrace PRIVATE
-  bts_static bts_support_headers CLI11::CLI11 fmt::fmt PkgConfig::BTSTRACE_DEPENDENCIES thread_db)
+  bts_static bts_x86_headers CLI11::CLI11 fmt::fmt PkgConfig::BTSTRACE_DEPENDENCIES thread_db)
 # CLI11 runs for microseconds, and optimising it would take longer than building all the rest.
 set_source_files_properties(command_line.cpp PROPERTIES
   COMPILE_OPTIONS -O0

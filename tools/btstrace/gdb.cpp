@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 // btstrace gdb: GDB on a private stub, with recording on.
 #include "gdb/front_end.hpp"
+#include "gdb/live/live_inferior.hpp"
 #include "gdb/server.hpp"
 #include "gdb/shared_terminal.hpp"
 #include "messages.hpp"
@@ -32,22 +33,28 @@ class gdb_command final : public subcommand {
   // Returns GDB's exit status.
   result<int> debug() const {
     gdb::shared_terminal terminal;
-    const auto server = BTS_TRY(gdb::server::create(source_, last_));
-    gdb::workspace& shared = server->shared();
-    shared.record_from_start = true;
-    shared.control.shares_terminal = true;
-    shared.on_running = [&](bool running) {
+    gdb::server server = BTS_TRY(gdb::server::create());
+    gdb::live_inferior target(gdb::launcher(source_, last_, server.original_mask()));
+    gdb::run_control& control = target.control();
+    control.record_from_start = true;
+    control.on_running = [&](bool running) {
       running ? terminal.give_to_program() : terminal.give_to_gdb();
+    };
+    control.runner().shares_terminal = true;
+    server.on_key = [&](int signal) {
+      if (signal == SIGQUIT) control.runner().note_quit_key();
     };
 
     gdb::front_end front_end;
     auto waiting = BTS_TRY(front_end.listen());
-    BTS_TRY(attach_ ? shared.attach(*attach_) : shared.launch(program_));
-    BTS_TRY(front_end.start(gdb_options_, server->original_mask()));
-    shared.control.on_other_child = [&](pid_t pid, int status) {
-      if (front_end.take_status(pid, status)) server->finish();
+    BTS_TRY(attach_ ? control.attach(*attach_) : control.launch({program_}));
+    BTS_TRY(front_end.start(gdb_options_, server.original_mask()));
+    control.runner().on_other_child = [&](pid_t pid, int status) {
+      front_end.take_status(pid, status);
     };
-    const int ending_signal = server->serve(std::move(waiting), {.outlives_processes = true});
+    server.should_finish = [&] { return front_end.has_exited(); };
+    const int ending_signal =
+        server.serve(target, std::move(waiting), {.outlives_processes = true});
     return front_end.wait(ending_signal);
   }
 

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
 // btstrace serve: the GDB remote stub.
+#include "gdb/live/live_inferior.hpp"
 #include "gdb/server.hpp"
 #include "messages.hpp"
 #include "subcommand.hpp"
@@ -31,24 +32,25 @@ class serve_command final : public subcommand {
   }
 
  private:
-  result<void> start_target(gdb::workspace& shared) const {
-    if (attach_) BTS_TRY(shared.attach(*attach_));
-    if (!program_.empty()) BTS_TRY(shared.launch(program_));
+  result<void> start_target(gdb::execution& control) const {
+    if (attach_) BTS_TRY(control.attach(*attach_));
+    if (!program_.empty()) BTS_TRY(control.launch({program_}));
     return {};
   }
 
   result<int> serve() const {
-    const auto server = BTS_TRY(gdb::server::create(source_, last_));
+    gdb::server server = BTS_TRY(gdb::server::create());
+    gdb::live_inferior target(gdb::launcher(source_, last_, server.original_mask()));
     if (address_ == "-") {
       auto link = BTS_TRY(gdb::connection::take_standard_streams());
-      BTS_TRY(start_target(server->shared()));
-      return server->serve(std::move(link));
+      BTS_TRY(start_target(target.control()));
+      return server.serve(target, std::move(link));
     }
     auto waiting = BTS_TRY(gdb::listener::on_network(address_));
-    BTS_TRY(start_target(server->shared()));
+    BTS_TRY(start_target(target.control()));
     // Programs that start a stub wait for these words.
     say("Listening on " + waiting.address());
-    return server->serve(std::move(waiting), {.once = once_, .outlives_processes = multi_});
+    return server.serve(target, std::move(waiting), {.once = once_, .outlives_processes = multi_});
   }
 
   source_kind source_ = source_kind::automatic;

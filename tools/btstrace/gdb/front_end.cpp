@@ -47,7 +47,7 @@ result<void> front_end::write_script() const {
   for (const std::string command : {"run", "start", "starti", "attach"})
     script += "define hookpost-" + command + "\nif $_thread != 0\nrecord btrace bts\nend\nend\n";
   script += "target extended-remote " + socket_path() + "\nrecord btrace bts\n";
-  const owned_fd file(open(script_path().c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
+  const unique_fd file(open(script_path().c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
   if (!file || write(file.get(), script.data(), script.size()) != std::ssize(script))
     return tool::system_failure("write " + script_path(), errno);
   return {};
@@ -75,9 +75,14 @@ result<void> front_end::start(const std::vector<std::string>& options, const sig
   return explained;
 }
 
-bool front_end::take_status(pid_t pid, int wait_status) {
+void front_end::take_status(pid_t pid, int wait_status) {
   if (pid == pid_) wait_status_ = wait_status;
-  return pid == pid_;
+}
+
+bool front_end::has_exited() {
+  if (int status = 0; !wait_status_ && waitpid(pid_, &status, WNOHANG) == pid_)
+    wait_status_ = status;
+  return wait_status_.has_value();
 }
 
 int front_end::wait(int signal) {

@@ -24,8 +24,9 @@ class front_end {
   // GDB connects and starts recording before it runs the commands among `options`.
   result<void> start(const std::vector<std::string>& options, const sigset_t& mask);
 
-  // Returns whether the status was GDB's.
-  bool take_status(pid_t pid, int wait_status);
+  // For whoever reaps all children. Ignores a status that is not GDB's.
+  void take_status(pid_t pid, int wait_status);
+  bool has_exited();
   // Sends GDB `signal` unless that is 0, and returns its exit status as a shell would.
   int wait(int signal);
 

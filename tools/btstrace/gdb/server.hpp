@@ -2,52 +2,52 @@
 #pragma once
 
 #include <csignal>
-#include <memory>
-#include <optional>
+#include <functional>
+#include <string>
 
-#include "stub/stub.hpp"
+#include "inferior.hpp"
 #include "transport/connection.hpp"
 #include "transport/listener.hpp"
 
 namespace bts::gdb {
 
-// The event loop: one GDB at a time, the debugged processes, and signals. When it is destroyed,
-// launched programs are killed and the others let go.
+class stub;
+
+// The event loop: one GDB at a time, the inferior's threads, and signals.
 class server {
  public:
   // Blocks the signals that it handles, for the rest of the tool's life.
-  static result<std::unique_ptr<server>> create(source_kind source,
-                                                std::optional<std::uint64_t> ring_records);
+  static result<server> create();
 
-  workspace& shared() { return shared_; }
   // The mask that the tool started with, for its children.
   [[nodiscard]] const sigset_t& original_mask() const { return original_mask_; }
+
+  // Set if GDB runs in our terminal. SIGINT and SIGQUIT then go here, and do not end the server.
+  std::function<void(int signal)> on_key;
+  // Asked whenever something has happened. If it says yes, serve() returns.
+  std::function<bool()> should_finish = [] { return false; };
 
   struct terms {
     bool once = false;                // End with the first connection.
     bool outlives_processes = false;  // Wait for GDB even when there is nothing to debug.
   };
   // Both return the signal that ended them, or 0.
-  int serve(listener waiting, terms wanted);
-  int serve(connection only);
-  // Makes serve() return.
-  void finish() { finished_ = true; }
+  int serve(inferior& target, listener waiting, terms wanted);
+  int serve(inferior& target, connection only);
 
  private:
-  server(owned_fd signals, const sigset_t& original_mask, launcher starter)
-      : signals_(std::move(signals)), original_mask_(original_mask), shared_(std::move(starter)) {}
+  server(unique_fd signals, const sigset_t& original_mask)
+      : signals_(std::move(signals)), original_mask_(original_mask) {}
 
-  // Serves processes and signals once; blocks only if `may_block`. Returns whether `other` is
-  // ready.
-  bool wait_for(pollfd other, bool may_block);
+  // Serves threads and signals once; blocks only if `may_block`. Returns whether `other` is ready.
+  bool wait_for(execution& control, pollfd other, bool may_block);
   void take_signals();
   // Returns whether GDB used extended mode.
-  bool converse(connection& link);
-  void respond(connection& link, stub& answerer, const frame& received);
+  bool converse(inferior& target, connection& link);
+  void respond(execution& control, connection& link, stub& answerer, const frame& received);
 
-  owned_fd signals_;
+  unique_fd signals_;
   sigset_t original_mask_;
-  workspace shared_;
   std::string last_packet_;
   int ending_signal_ = 0;
   bool has_statuses_ = true;

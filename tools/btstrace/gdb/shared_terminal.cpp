@@ -8,7 +8,7 @@
 #include <csignal>
 #include <utility>
 
-#include "record/process_status.hpp"
+#include "support/proc_files.hpp"
 
 namespace bts::gdb {
 namespace {
@@ -37,7 +37,7 @@ bool is_led_by_descendant(pid_t group) {
   if (kill(group, 0) != 0) return errno == ESRCH;
   pid_t ancestor = group;
   while (ancestor > 1 && ancestor != getpid())
-    ancestor = std::atoi(tool::process_status(ancestor).field("PPid").c_str());
+    ancestor = static_cast<pid_t>(proc_status(ancestor).number("PPid"));
   return ancestor == getpid();
 }
 

@@ -1,20 +1,15 @@
 // SPDX-License-Identifier: MIT
 #include "host_files.hpp"
 
-#include <fcntl.h>
-#include <linux/openat2.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
 
 #include <fmt/core.h>
 
-#include "gdb/protocol/encoding.hpp"
-#include "gdb/protocol/framing.hpp"
-#include "gdb/target/proc_files.hpp"
+#include "gdb/protocol/wire.hpp"
 
 namespace bts::gdb {
 namespace {
@@ -37,32 +32,6 @@ std::string big_endian(std::uint64_t value, int size) {
   return data;
 }
 
-// From these GDB lists mappings, and chooses what goes into a core file.
-owned_fd open_maps(const std::string& path) {
-  const auto maps = read_whole_file(path);
-  if (!maps) {
-    errno = maps.error().system_errno;
-    return owned_fd();
-  }
-  const std::string shown = without_code_cache(*maps);
-  owned_fd copy(memfd_create("maps", MFD_CLOEXEC));
-  const bool copied = copy && write(copy.get(), shown.data(), shown.size()) == std::ssize(shown);
-  return copied ? std::move(copy) : owned_fd();
-}
-
-// Sets errno if it fails.
-owned_fd open_for_gdb(const owned_fd& root, const std::string& path) {
-  // GDB names processes by their ids in our namespace, so /proc is always ours.
-  const bool is_in_proc = path.starts_with("/proc/");
-  if (is_in_proc && (path.ends_with("/maps") || path.ends_with("/smaps"))) return open_maps(path);
-  // Neither a FIFO nor a terminal may hold the stub up.
-  constexpr int flags = O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY;
-  if (is_in_proc || !root) return owned_fd(open(path.c_str(), flags));
-  const open_how how{.flags = flags, .resolve = RESOLVE_IN_ROOT};
-  return owned_fd(
-      static_cast<int>(syscall(SYS_openat2, root.get(), path.c_str(), &how, sizeof how)));
-}
-
 }  // namespace
 
 int host_files::checked(int descriptor) const {
@@ -70,21 +39,16 @@ int host_files::checked(int descriptor) const {
 }
 
 std::string host_files::serve(const request::file_system& asked) {
-  root_ = owned_fd();
-  if (asked.pid == 0) return "F0";
-  const auto theirs = read_link(proc_path(asked.pid, "ns/mnt"));
-  const auto ours = read_link("/proc/self/ns/mnt");
-  if (theirs && ours && *theirs != *ours)
-    root_ = owned_fd(open(proc_path(asked.pid, "root").c_str(), O_PATH | O_CLOEXEC));
+  viewer_ = asked.pid;
   return "F0";
 }
 
 std::string host_files::serve(const request::file_open& asked) {
   if (asked.flags != 0) return file_failure(EROFS);
-  owned_fd file = open_for_gdb(root_, asked.path);
-  if (!file) return file_failure(errno);
-  const int descriptor = file.get();
-  open_files_[descriptor] = std::move(file);
+  auto file = target_.open_file(viewer_, asked.path);
+  if (!file) return file_failure(file.error().system_errno);
+  const int descriptor = file->get();
+  open_files_[descriptor] = *std::move(file);
   return fmt::format("F{:x}", descriptor);
 }
 
@@ -115,7 +79,7 @@ std::string host_files::serve(const request::file_close& asked) {
 }
 
 std::string host_files::serve(const request::file_read_link& asked) {
-  const auto target = read_link(asked.path);
+  const auto target = target_.link_target(asked.path);
   return target ? file_data(*target) : file_failure(target.error().system_errno);
 }
 

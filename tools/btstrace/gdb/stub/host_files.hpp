@@ -4,8 +4,7 @@
 #include <map>
 #include <string>
 
-#include "gdb/owned_fd.hpp"
-#include "gdb/protocol/request.hpp"
+#include "gdb/inferior.hpp"
 
 namespace bts::gdb {
 
@@ -13,6 +12,8 @@ namespace bts::gdb {
 // Each call returns the reply, which carries its own form of error.
 class host_files {
  public:
+  explicit host_files(inferior& target) : target_(target) {}
+
   std::string serve(const request::file_system& asked);
   std::string serve(const request::file_open& asked);
   std::string serve(const request::file_read& asked);
@@ -24,8 +25,9 @@ class host_files {
   // -1, which no system call accepts, unless GDB opened it.
   [[nodiscard]] int checked(int descriptor) const;
 
-  owned_fd root_;  // Of a process in another mount namespace.
-  std::map<int, owned_fd> open_files_;
+  inferior& target_;
+  pid_t viewer_ = 0;  // The process whose view of the files GDB has asked for.
+  std::map<int, unique_fd> open_files_;
 };
 
 }  // namespace bts::gdb

@@ -25,9 +25,9 @@ ssize_t write_without_blocking(int fd, std::string_view data) {
 }  // namespace
 
 result<connection> connection::take_standard_streams() {
-  connection made(owned_fd(fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 3)));
-  made.output_ = owned_fd(fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 3));
-  const owned_fd nothing(open("/dev/null", O_RDONLY | O_CLOEXEC));
+  connection made(unique_fd(fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 3)));
+  made.output_ = unique_fd(fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 3));
+  const unique_fd nothing(open("/dev/null", O_RDONLY | O_CLOEXEC));
   if (!made.input_ || !made.output_ || dup2(nothing.get(), STDIN_FILENO) < 0 ||
       dup2(STDERR_FILENO, STDOUT_FILENO) < 0)
     return tool::system_failure("take over standard input and output", errno);

@@ -10,15 +10,15 @@
 
 #include <bts/error.hpp>
 
-#include "gdb/owned_fd.hpp"
-#include "gdb/protocol/framing.hpp"
+#include "gdb/protocol/wire.hpp"
+#include "support/unique_fd.hpp"
 
 namespace bts::gdb {
 
 // The byte stream to GDB. It never blocks: traced threads need serving whatever GDB does.
 class connection {
  public:
-  explicit connection(owned_fd socket) : input_(std::move(socket)) {}
+  explicit connection(unique_fd socket) : input_(std::move(socket)) {}
   // Moves standard input and output out of the programs' way: they get /dev/null and standard
   // error.
   static result<connection> take_standard_streams();
@@ -38,8 +38,8 @@ class connection {
   void receive();
   void flush();
 
-  owned_fd input_;
-  owned_fd output_;  // Unless it is the same.
+  unique_fd input_;
+  unique_fd output_;  // Unless it is the same.
   frame_decoder decoder_;
   std::deque<frame> frames_;
   std::string unsent_;

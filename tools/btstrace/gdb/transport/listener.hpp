@@ -5,7 +5,7 @@
 
 #include <bts/error.hpp>
 
-#include "gdb/owned_fd.hpp"
+#include "support/unique_fd.hpp"
 
 namespace bts::gdb {
 
@@ -22,14 +22,14 @@ class listener {
   [[nodiscard]] const std::string& address() const { return address_; }
 
   // Refuses a peer on this machine that has another user id.
-  result<owned_fd> accept();
-  void close() { socket_ = owned_fd(); }
+  result<unique_fd> accept();
+  void close() { socket_ = unique_fd(); }
 
  private:
-  listener(owned_fd socket, std::string address)
+  listener(unique_fd socket, std::string address)
       : socket_(std::move(socket)), address_(std::move(address)) {}
 
-  owned_fd socket_;
+  unique_fd socket_;
   std::string address_;
 };
 

@@ -1,0 +1,110 @@
+// SPDX-License-Identifier: MIT
+#include "state_requests.hpp"
+
+#include <algorithm>
+
+#include "gdb/protocol/wire.hpp"
+
+namespace bts::gdb {
+namespace {
+
+result<void> write_general_registers(register_file& file, std::string_view values) {
+  const std::size_t count = file.layout().pc_number;
+  const std::size_t size = file.layout().slots.front().size;
+  if (values.size() != count * size)
+    return error{error_code::invalid_argument,
+                 fmt::format("the registers have {} bytes", count * size)};
+  for (std::size_t number = 0; number < count; ++number)
+    BTS_TRY(file.write(number, values.substr(number * size, size)));
+  return {};
+}
+
+// The protocol writes "xx" for each byte of a value that is not known.
+result<std::string> register_text(register_file& file, std::uint64_t number) {
+  const auto value = BTS_TRY(file.read(number));
+  return value ? to_hex(*value) : std::string(2 * file.layout().slots[number].size, 'x');
+}
+
+}  // namespace
+
+reply state_requests::serve(const request::current_thread&) {
+  const thread_ref which = BTS_TRY(target_.thread_in_process(shared_.selected));
+  return "QC" + shared_.id_of(which.pid, which.tid);
+}
+
+reply state_requests::serve(const request::thread_alive& asked) {
+  if (target_.threads(asked.thread).empty()) return error{error_code::not_found, "no such thread"};
+  return "OK";
+}
+
+// In non-stop mode, GDB 13 reads the program counter of a new thread that it starts to record
+// although the thread runs, and gives up recording it if that fails. Where it last branched to
+// will do: GDB's first read of the trace replaces that instruction, and each stop the register.
+std::optional<register_file> state_requests::registers_of_running_thread(pid_t tid) {
+  if (target_.find_recording(tid) == nullptr) return std::nullopt;
+  const history records = target_.trace_of(tid).records(target_.traced_thread(tid).id);
+  const auto newest = std::ranges::find_if(records, &record::is_branch);
+  return register_file::with_only_pc(newest == records.end() ? 0 : (*newest).to(),
+                                     target_.layout(tid));
+}
+
+// 'g' covers the general registers alone, and GDB asks for the others singly. So it reads the
+// program counter without keeping anything else, and a stop costs no copy of the vector state.
+reply state_requests::serve(const request::read_registers& asked) {
+  const pid_t tid = BTS_TRY(shared_.selected_thread());
+  auto loaded = target_.load_registers(tid);
+  if (!loaded && asked.number == target_.layout(tid).pc_number)
+    if (auto stand_in = registers_of_running_thread(tid)) loaded = *std::move(stand_in);
+  register_file file = BTS_TRY(std::move(loaded));
+  if (asked.number) return BTS_TRY(register_text(file, *asked.number));
+  std::string values;
+  for (std::size_t number = 0; number < file.layout().pc_number; ++number)
+    values += BTS_TRY(register_text(file, number));
+  shared_.knows_general_registers = true;
+  return values;
+}
+
+reply state_requests::serve(const request::write_registers& asked) {
+  const pid_t tid = BTS_TRY(shared_.selected_thread());
+  register_file file = BTS_TRY(target_.load_registers(tid));
+  BTS_TRY(asked.number ? file.write(*asked.number, asked.value)
+                       : write_general_registers(file, asked.value));
+  BTS_TRY(target_.store_registers(tid, file));
+  return "OK";
+}
+
+reply state_requests::serve(const request::read_memory& asked) {
+  const pid_t tid = BTS_TRY(shared_.thread_of_selected_process());
+  std::string data(std::min<std::uint64_t>(asked.size, max_packet_size / 2), '\0');
+  data.resize(BTS_TRY(target_.read_memory(
+      tid, asked.address, {reinterpret_cast<std::uint8_t*>(data.data()), data.size()})));
+  return to_hex(data);
+}
+
+reply state_requests::serve(const request::write_memory& asked) {
+  const pid_t tid = BTS_TRY(shared_.thread_of_selected_process());
+  const std::span data(reinterpret_cast<const std::uint8_t*>(asked.data.data()), asked.data.size());
+  if (!data.empty()) BTS_TRY(target_.write_memory(tid, asked.address, data));
+  return "OK";
+}
+
+reply state_requests::serve(const request::change_point& asked) {
+  // The processor can't watch for reads alone. GDB then watches for any access, and compares.
+  if (asked.type == point_type::read_watch) return "";
+  BTS_TRY(target_.change_point(shared_.selected, asked));
+  return "OK";
+}
+
+reply state_requests::serve(const request::symbol& asked) {
+  const auto tid = shared_.thread_of_selected_process();
+  const std::string_view next = tid ? target_.learn_symbol(*tid, asked) : "";
+  return next.empty() ? "OK" : "qSymbol:" + to_hex(next);
+}
+
+reply state_requests::serve(const request::tls_address& asked) {
+  const pid_t tid = BTS_TRY(target_.named_thread(asked.thread)).tid;
+  return fmt::format("{:x}",
+                     BTS_TRY(target_.thread_local_address(tid, asked.link_map, asked.offset)));
+}
+
+}  // namespace bts::gdb
