@@ -216,12 +216,9 @@ std::optional<unloaded_code> resolver::find_unloaded(thread_id thread, sequence_
 }
 
 std::span<const source_frame> resolver::source_frames(const place& where) {
-  std::optional<std::vector<source_frame>>& frames = known(where).source_frames;
-  if (!frames) {
-    frames.emplace();
-    if (where.elf_address) *frames = known(where).owner->source_frames(*where.elf_address);
-    if (!frames->empty() && where.function) frames->back().function = where.function->name;
-  }
+  if (!where.elf_address) return {};
+  const std::vector<source_frame>*& frames = known(where).source_frames;
+  if (!frames) frames = &known(where).owner->source_frames(*where.elf_address);
   return *frames;
 }
 

@@ -30,7 +30,8 @@ struct known_place : place {
   bool is_saved = false;       // Its bytes come from the trace.
   bool saves_context = false;  // It lies in setjmp or one of its kin.
   mutable std::optional<branch_shape> shape;
-  mutable std::optional<std::vector<source_frame>> source_frames;
+  mutable const std::vector<source_frame>* source_frames =
+      nullptr;  // The module's, once asked for.
 };
 
 inline const known_place& known(const place& where) {

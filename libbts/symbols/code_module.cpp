@@ -6,8 +6,6 @@
 namespace bts {
 namespace {
 
-constexpr std::uint64_t page_mask = 4095;
-
 bool names_runtime(std::string_view name) {
   constexpr std::string_view prefixes[] = {"libc.so",    "libc-2.",      "ld-linux",  "ld-2.",
                                            "ld-musl",    "libm.so",      "libdl.so",  "librt.so",
@@ -28,24 +26,38 @@ std::uint64_t offset_in_image(const code_mapping& mapping, std::uint64_t address
 
 code_module::code_module(const code_mapping& mapping, std::span<const std::uint8_t> saved,
                          file_finder& finder)
-    : finder_(finder), binary_(finder.find_binary(mapping)) {
+    : finder_(finder), first_mapping_(mapping), binary_(finder.find_binary(mapping)) {
   path = mapping.path.empty() ? "[anonymous]" : mapping.path;
   name = path.substr(path.rfind('/') + 1);
   build_id = mapping.build_id;
   has_file = mapping.has_file || binary_;
   is_runtime = names_runtime(name);
   if (path == "[vdso]" && !saved.empty()) {
-    binary_ = elf_image::from_bytes({saved.begin(), saved.end()});
+    saved_image_ = elf_image::from_bytes({saved.begin(), saved.end()});
+    binary_ = saved_image_.get();
     build_id = binary_->build_id();
   }
-  if (binary_) segments = binary_->segments();
+  if (!binary_) return;
+  segments = binary_->segments();
+  go_table_ = go_table::find(*binary_);
 }
 
 const elf_image* code_module::debug_file() {
   if (!debug_file_)
-    debug_file_ =
-        binary_ && has_dwarf(*binary_) ? nullptr : finder_.find_debug_file(*this, binary_.get());
-  return debug_file_->get();
+    debug_file_ = binary_ && has_dwarf(*binary_)
+                      ? nullptr
+                      : finder_.find_debug_file(first_mapping_, *this, binary_);
+  return *debug_file_;
+}
+
+source_lines* code_module::lines() {
+  const elf_image* image = debug_file() ? debug_file() : binary_;
+  if (!lines_ && image && has_dwarf(*image)) lines_.emplace(*this, *image, finder_);
+  return lines_ ? &*lines_ : nullptr;
+}
+
+void code_module::find_all_files() {
+  if (source_lines* found = lines()) found->find_split_units();
 }
 
 std::span<const std::uint8_t> code_module::code(const code_mapping& mapping,
@@ -65,8 +77,8 @@ std::optional<std::uint64_t> code_module::elf_address(const code_mapping& mappin
 
   // A debug file has lost the offsets, but a segment that was mapped whole is known by its size.
   for (const elf_segment& segment : debug_file()->segments()) {
-    const std::uint64_t first = segment.address & ~page_mask;
-    const std::uint64_t end = (segment.address + segment.memory_size + page_mask) & ~page_mask;
+    const std::uint64_t first = page_floor(segment.address);
+    const std::uint64_t end = page_ceiling(segment.address + segment.memory_size);
     if (segment.executable && end - first == mapping.end - mapping.start)
       return address - mapping.start + first;
   }
@@ -74,15 +86,20 @@ std::optional<std::uint64_t> code_module::elf_address(const code_mapping& mappin
 }
 
 function_table& code_module::functions() {
-  if (!functions_) functions_.emplace(*this, binary_.get(), debug_file());
+  if (!functions_)
+    functions_.emplace(*this, binary_, debug_file(), go_table_ ? &*go_table_ : nullptr);
   return *functions_;
 }
 
-std::vector<source_frame> code_module::source_frames(std::uint64_t elf_address) {
-  const elf_image* image = debug_file() ? debug_file() : binary_.get();
-  if (!image || !has_dwarf(*image)) return {};
-  if (!lines_) lines_.emplace(*image, finder_);
-  return lines_->find(elf_address);
+const std::vector<source_frame>& code_module::source_frames(std::uint64_t elf_address) {
+  const auto [entry, is_new] = frames_by_address_.try_emplace(elf_address);
+  std::vector<source_frame>& frames = entry->second;
+  if (!is_new) return frames;
+  const function_info* function = functions().find(elf_address);
+  if (lines()) frames = lines()->find(elf_address, function);
+  if (frames.empty() && go_table_) frames = go_table_->source_frames(elf_address);
+  if (!frames.empty() && function) frames.back().function = function->whole->name;
+  return frames;
 }
 
 }  // namespace bts

@@ -1,15 +1,18 @@
 // SPDX-License-Identifier: MIT
 #include "symbols/file_finder.hpp"
 
+#include <dlfcn.h>
 #include <zlib.h>
 
 #include <algorithm>
+#include <cstdlib>
 
 #include <elfutils/libdwelf.h>
 #include <fmt/format.h>
 
 #include "maps/elf_identity.hpp"
-#include "symbols/debuginfod.hpp"
+#include "support/errors.hpp"
+#include "support/unique_fd.hpp"
 
 namespace bts {
 namespace {
@@ -23,9 +26,18 @@ std::string directory_of(const std::string& path) {
   return slash == std::string::npos ? "." : path.substr(0, slash);
 }
 
-std::unique_ptr<elf_image> open_if_matching(const std::string& path, const bytes& build_id,
-                                            std::uint64_t offset = 0) {
-  auto image = elf_image::open(path, offset);
+std::string file_name_of(const std::string& path) {
+  return path.substr(path.rfind('/') + 1);
+}
+
+// The path of a file that may since have been deleted.
+std::string former_path(const std::string& path) {
+  constexpr std::string_view deleted = " (deleted)";
+  return path.ends_with(deleted) ? path.substr(0, path.size() - deleted.size()) : path;
+}
+
+std::unique_ptr<elf_image> open_if_matching(const std::string& path, const bytes& build_id) {
+  auto image = elf_image::open(path);
   return image && (*image)->build_id() == build_id ? *std::move(image) : nullptr;
 }
 
@@ -50,7 +62,51 @@ bool is_build_of(const code_mapping& mapping, const elf_image& image) {
          (mapping.code_checksum == 0 || has_checksum_of(mapping, image));
 }
 
+// The path of a cached copy of a debug file or binary; not_found if no server has it. The client is
+// loaded on demand, as libdw does it: linking it would put libcurl and its two dozen libraries into
+// the start of every run.
+result<std::string> fetch_from_debuginfod(const bytes& build_id, bool wants_debug_file) {
+  const char* servers = std::getenv("DEBUGINFOD_URLS");
+  if (!servers || !*servers)
+    return make_error(error_code::invalid_argument, "no debuginfod server is named",
+                      "set DEBUGINFOD_URLS");
+
+  static void* const library = dlopen("libdebuginfod.so.1", RTLD_NOW | RTLD_LOCAL);
+  const auto load = [](const char* name) { return library ? dlsym(library, name) : nullptr; };
+  const auto begin = reinterpret_cast<void* (*)()>(load("debuginfod_begin"));
+  const auto end = reinterpret_cast<void (*)(void*)>(load("debuginfod_end"));
+  const auto find = reinterpret_cast<int (*)(void*, const unsigned char*, int, char**)>(
+      load(wants_debug_file ? "debuginfod_find_debuginfo" : "debuginfod_find_executable"));
+  if (!begin || !end || !find)
+    return make_error(error_code::unsupported, "cannot load libdebuginfod.so.1",
+                      "install libdebuginfod1");
+
+  const std::unique_ptr<void, void (*)(void*)> client(begin(), end);
+  if (!client) return make_error(error_code::system, "cannot start the debuginfod client");
+  char* path = nullptr;
+  const unique_fd file(
+      find(client.get(), build_id.data(), static_cast<int>(build_id.size()), &path));
+  if (file.get() == -ENOENT) return make_error(error_code::not_found, "no server has the file");
+  if (!file) return errno_error(std::string("cannot fetch from ") + servers, -file.get());
+  const std::unique_ptr<char, void (*)(void*)> owned_path(path, std::free);
+  return std::string(path);
+}
+
 }  // namespace
+
+std::string binary_key(const code_mapping& mapping) {
+  return fmt::format("binary {} {:x} {:x} {}", build_id_text(mapping.build_id),
+                     mapping.code_checksum, mapping.image_offset, mapping.path);
+}
+
+const elf_image* file_finder::find(const std::string& key, const std::string& path,
+                                   const file_search& search) {
+  if (const auto known = found_.find(key); known != found_.end()) return known->second.get();
+  std::optional<bytes> packed = packed_ ? packed_(key) : std::nullopt;
+  std::unique_ptr<elf_image> image =
+      packed ? elf_image::from_bytes(*std::move(packed), options_.sysroot + path) : search();
+  return image ? (found_[key] = std::move(image)).get() : nullptr;
+}
 
 void file_finder::warn(std::string text) {
   if (std::ranges::find(warnings_, text) == warnings_.end()) warnings_.push_back(std::move(text));
@@ -63,25 +119,28 @@ std::vector<std::string> file_finder::debug_roots() const {
   return roots;
 }
 
-std::unique_ptr<elf_image> file_finder::find_binary(const code_mapping& mapping) {
-  constexpr std::string_view deleted = " (deleted)";
-  std::string path = mapping.path;
-  if (!mapping.has_file && path.ends_with(deleted)) path.resize(path.size() - deleted.size());
-  // Without a build id, nothing shows that a file is the one that has since lost its name.
-  if (!mapping.has_file && (mapping.build_id.empty() || !path.starts_with('/'))) return nullptr;
+const elf_image* file_finder::find_binary(const code_mapping& mapping) {
+  return find(binary_key(mapping), mapping.path, [&] { return search_binary(mapping); });
+}
+
+std::unique_ptr<elf_image> file_finder::search_binary(const code_mapping& mapping) {
+  const std::string path = mapping.has_file ? mapping.path : former_path(mapping.path);
+  // Only these two can show that a file is the one that has since lost its name.
+  const bool has_identity = !mapping.build_id.empty() || mapping.code_checksum != 0;
+  if (!mapping.has_file && (!has_identity || !path.starts_with('/'))) return nullptr;
 
   auto named = elf_image::open(options_.sysroot + path, mapping.image_offset);
   if (named && is_build_of(mapping, **named)) return *std::move(named);
 
-  if (!mapping.build_id.empty() || mapping.code_checksum != 0) {
+  if (has_identity) {
     std::vector<std::string> copies = options_.binaries;
     for (const std::string& directory : options_.debug_directories)
-      copies.push_back(directory + "/" + path.substr(path.rfind('/') + 1));
+      copies.push_back(directory + "/" + file_name_of(path));
     for (const std::string& copy : copies) {
       auto found = elf_image::open(copy, mapping.image_offset);
       if (found && is_build_of(mapping, **found)) return *std::move(found);
     }
-    if (auto found = find_by_build_id(mapping.build_id, false)) return found;
+    if (auto found = search_by_build_id(mapping.build_id, false)) return found;
     if (auto found = download(mapping.build_id, false)) return found;
   }
   if (!mapping.has_file) return nullptr;
@@ -96,25 +155,56 @@ std::unique_ptr<elf_image> file_finder::find_binary(const code_mapping& mapping)
   return nullptr;
 }
 
-std::unique_ptr<elf_image> file_finder::find_debug_file(const module_info& module,
-                                                        const elf_image* binary) {
-  if (auto found = find_by_build_id(module.build_id, true)) return found;
-  if (auto found = binary ? find_by_debug_link(module, *binary) : nullptr) return found;
-  return download(module.build_id, true);
+const elf_image* file_finder::find_debug_file(const code_mapping& mapping,
+                                              const module_info& module, const elf_image* binary) {
+  // The vDSO's build id is in the module alone.
+  const std::string identity =
+      module.build_id.empty() ? binary_key(mapping) : build_id_text(module.build_id);
+  return find("debug " + identity, module.path + ".debug", [&] {
+    if (auto found = search_by_build_id(module.build_id, true)) return found;
+    if (auto found = binary ? search_by_debug_link(module, *binary) : nullptr) return found;
+    return download(module.build_id, true);
+  });
 }
 
-std::unique_ptr<elf_image> file_finder::find_supplement(const elf_image& debug_file,
-                                                        const std::string& name,
-                                                        const bytes& build_id) {
-  const std::string path = name.starts_with('/') ? options_.sysroot + name
-                                                 : directory_of(debug_file.path()) + "/" + name;
-  if (auto found = open_if_matching(path, build_id)) return found;
-  if (auto found = find_by_build_id(build_id, true)) return found;
-  return download(build_id, true);
+const elf_image* file_finder::find_supplement(const elf_image& debug_file, const std::string& name,
+                                              const bytes& build_id) {
+  return find("debug " + build_id_text(build_id), name, [&] {
+    const std::string path = name.starts_with('/') ? options_.sysroot + name
+                                                   : directory_of(debug_file.path()) + "/" + name;
+    if (auto found = open_if_matching(path, build_id)) return found;
+    if (auto found = search_by_build_id(build_id, true)) return found;
+    return download(build_id, true);
+  });
 }
 
-std::unique_ptr<elf_image> file_finder::find_by_build_id(const bytes& build_id,
-                                                         bool wants_debug_file) {
+const elf_image* file_finder::find_split_unit(const module_info& module, const std::string& path,
+                                              std::uint64_t id, const file_test& has_unit) {
+  const std::string package_path = former_path(module.path) + ".dwp";
+  const elf_image* package =
+      find(fmt::format("package {} {}", build_id_text(module.build_id), module.path), package_path,
+           [&] { return search_near(module, package_path, has_unit); });
+  if (package && has_unit(*package)) return package;
+  return find(fmt::format("split {:016x}", id), path,
+              [&] { return search_near(module, path, has_unit); });
+}
+
+// At its own path, beside the module, and in the directories that the user named.
+std::unique_ptr<elf_image> file_finder::search_near(const module_info& module,
+                                                    const std::string& path,
+                                                    const file_test& fits) const {
+  const std::string beside = options_.sysroot + directory_of(module.path) + "/";
+  std::vector<std::string> candidates = {(path.starts_with('/') ? options_.sysroot : beside) + path,
+                                         beside + file_name_of(path)};
+  for (const std::string& directory : options_.debug_directories)
+    candidates.push_back(directory + "/" + file_name_of(path));
+  for (const std::string& candidate : candidates)
+    if (auto found = elf_image::open(candidate); found && fits(**found)) return *std::move(found);
+  return nullptr;
+}
+
+std::unique_ptr<elf_image> file_finder::search_by_build_id(const bytes& build_id,
+                                                           bool wants_debug_file) {
   if (build_id.size() < 2) return nullptr;
   const std::string text = build_id_text(build_id);
   for (const std::string& root : debug_roots()) {
@@ -125,8 +215,8 @@ std::unique_ptr<elf_image> file_finder::find_by_build_id(const bytes& build_id,
   return nullptr;
 }
 
-std::unique_ptr<elf_image> file_finder::find_by_debug_link(const module_info& module,
-                                                           const elf_image& binary) {
+std::unique_ptr<elf_image> file_finder::search_by_debug_link(const module_info& module,
+                                                             const elf_image& binary) {
   GElf_Word checksum = 0;
   const char* name = dwelf_elf_gnu_debuglink(binary.handle(), &checksum);
   if (!name) return nullptr;

@@ -2,19 +2,35 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
+#include <string_view>
 #include <unordered_map>
 #include <vector>
 
-#include "symbols/elf_symbols.hpp"
+#include "symbols/go_table.hpp"
 #include "symbols/unwind_table.hpp"
 
 namespace bts {
 
-// The functions of one module, by ELF address. Either image may be null; both must outlive it.
+// A symbol of code, as it stands in an ELF image.
+struct elf_symbol {
+  std::uint64_t start = 0;
+  std::uint64_t size = 0;         // 0 if it is not stated.
+  std::uint64_t section_end = 0;  // The furthest that it can reach.
+  std::string_view name;          // Lasts as long as the image.
+  function_origin origin = function_origin::symbol;
+  bool is_local = false;
+  bool is_resolver = false;  // Of an indirect function, whose name it bears.
+  int source_file = 0;       // The same for the local symbols of one source file.
+};
+
+// The functions of one module, by ELF address.
 class function_table {
  public:
-  function_table(const module_info& module, const elf_image* binary, const elf_image* debug_file);
+  // Any of the pointers may be null. What they point to must outlive the table.
+  function_table(const module_info& module, const elf_image* binary, const elf_image* debug_file,
+                 const go_table* go_functions);
 
   const function_info* find(std::uint64_t address);
   // Null without the binary.
@@ -28,8 +44,9 @@ class function_table {
 
   const module_info& module_;
   const elf_image* binary_;
+  std::unique_ptr<elf_image> mini_debug_info_;
   std::vector<elf_symbol> symbols_;  // By address, and disjoint.
-  std::unordered_multimap<std::string_view, std::uint64_t> cold_owners_;
+  std::unordered_multimap<std::string_view, elf_symbol> split_functions_;  // By name.
   std::optional<unwind_table> unwinding_;
   std::unordered_map<std::uint64_t, function_info> described_;  // By start.
 };

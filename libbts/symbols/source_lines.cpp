@@ -5,10 +5,8 @@
 
 #include <algorithm>
 #include <cstddef>
-#include <cstring>
 
-#include <elfutils/libdwelf.h>
-
+#include "symbols/byte_reader.hpp"
 #include "symbols/function_names.hpp"
 
 namespace bts {
@@ -16,22 +14,10 @@ namespace {
 
 constexpr int max_scope_depth = 64;
 
-std::string string_attribute(Dwarf_Die& die, unsigned name) {
-  Dwarf_Attribute attribute;
-  const char* text = dwarf_formstring(dwarf_attr_integrate(&die, name, &attribute));
-  return text ? text : "";
-}
-
-Dwarf_Word number_attribute(Dwarf_Die& die, unsigned name) {
-  Dwarf_Attribute attribute;
-  Dwarf_Word value = 0;
-  return dwarf_formudata(dwarf_attr(&die, name, &attribute), &value) == 0 ? value : 0;
-}
-
-std::string function_name(Dwarf_Die& die) {
-  const std::string linker_name = string_attribute(die, DW_AT_linkage_name);
-  if (linker_name.starts_with("_Z")) return demangle(linker_name).name;
-  const std::string name = string_attribute(die, DW_AT_name);
+std::string inlined_function_name(Dwarf_Die& call) {
+  const std::string symbol = string_attribute(call, DW_AT_linkage_name);
+  if (std::string name = demangle(symbol).name; name != symbol) return name;
+  const std::string name = string_attribute(call, DW_AT_name);
   return name.empty() ? "?" : name;
 }
 
@@ -41,20 +27,37 @@ std::string full_path(Dwarf_Die& unit, const char* file) {
   return *file == '/' || !directory.starts_with('/') ? file : directory + "/" + file;
 }
 
-source_frame call_site_of(Dwarf_Die& unit, Dwarf_Die& inlined) {
+source_frame call_site_of(Dwarf_Die& unit, Dwarf_Die& call) {
   Dwarf_Files* files = nullptr;
   std::size_t count = 0;
   if (dwarf_getsrcfiles(&unit, &files, &count) != 0) return {};
-  const Dwarf_Word file = number_attribute(inlined, DW_AT_call_file);
+  const Dwarf_Word file = number_attribute(call, DW_AT_call_file);
   return {.file = full_path(unit, dwarf_filesrc(files, file, nullptr, nullptr)),
-          .line = static_cast<unsigned>(number_attribute(inlined, DW_AT_call_line))};
+          .line = static_cast<unsigned>(number_attribute(call, DW_AT_call_line))};
+}
+
+// Calls visit(start, end) for each range of an entry's code. A list of ranges that sets no base of
+// its own is taken to be relative to `unit_base`.
+template <typename Visit>
+void for_each_range(Dwarf_Die& entry, std::uint64_t unit_base, Visit visit) {
+  const bool has_list = unit_base != 0 && dwarf_hasattr(&entry, DW_AT_ranges);
+  Dwarf_Addr base = 0, start = 0, end = 0;
+  for (std::ptrdiff_t at = 0; (at = dwarf_ranges(&entry, at, &base, &start, &end)) > 0;) {
+    const std::uint64_t shift = has_list && base == 0 ? unit_base : 0;
+    visit(start + shift, end + shift);
+  }
 }
 
 // Moves from a scope to its child that holds the address.
-bool descend(Dwarf_Die& scope, std::uint64_t address) {
+bool descend(Dwarf_Die& scope, std::uint64_t unit_base, std::uint64_t address) {
   Dwarf_Die child;
-  for (int end = dwarf_child(&scope, &child); end == 0; end = dwarf_siblingof(&child, &child)) {
-    if (dwarf_haspc(&child, address) > 0) {
+  for (int last = dwarf_child(&scope, &child); last == 0; last = dwarf_siblingof(&child, &child)) {
+    bool holds_address = false;
+    for_each_range(child, unit_base, [&](std::uint64_t start, std::uint64_t end) {
+      holds_address |= start <= address && address < end;
+    });
+    // A nested function is no part of the one around it, and may have been discarded.
+    if (holds_address && dwarf_tag(&child) != DW_TAG_subprogram) {
       scope = child;
       return true;
     }
@@ -62,97 +65,87 @@ bool descend(Dwarf_Die& scope, std::uint64_t address) {
   return false;
 }
 
-// An ELF image with only these strings, and the line table without which libdw refuses a file.
-bytes image_of_strings(std::span<const std::uint8_t> strings) {
-  constexpr char names[] = "\0.debug_line\0.debug_str";
-  struct layout {
-    Elf64_Ehdr header;
-    Elf64_Shdr sections[4];
-    char section_names[sizeof names];
-  };
-  const auto section = [](Elf64_Word name, Elf64_Word type, Elf64_Off offset, Elf64_Xword size) {
-    return Elf64_Shdr{.sh_name = name, .sh_type = type, .sh_offset = offset, .sh_size = size};
-  };
-  layout start{.header = {.e_ident = {ELFMAG0, ELFMAG1, ELFMAG2, ELFMAG3, ELFCLASS64, ELFDATA2LSB,
-                                      EV_CURRENT},
-                          .e_version = EV_CURRENT,
-                          .e_shoff = offsetof(layout, sections),
-                          .e_shentsize = sizeof(Elf64_Shdr),
-                          .e_shnum = 4,
-                          .e_shstrndx = 1},
-               .sections = {{},
-                            section(0, SHT_STRTAB, offsetof(layout, section_names), sizeof names),
-                            section(1, SHT_PROGBITS, 0, 1),
-                            section(1 + sizeof ".debug_line", SHT_PROGBITS, sizeof(layout),
-                                    strings.size())}};
-  std::memcpy(start.section_names, names, sizeof names);
-  bytes image(sizeof start + strings.size());
-  std::memcpy(image.data(), &start, sizeof start);
-  std::ranges::copy(strings, image.begin() + sizeof start);
-  return image;
-}
-
 }  // namespace
 
-source_lines::source_lines(const elf_image& image, file_finder& finder)
-    : dwarf_(dwarf_begin_elf(image.handle(), DWARF_C_READ, nullptr)) {
-  if (!dwarf_) {
-    finder.warn("cannot read the debug information in " + image.path() + ": " + dwarf_errmsg(-1));
+source_lines::source_lines(const module_info& module, const elf_image& image, file_finder& finder)
+    : module_(module), image_(image), finder_(finder), dwarf_(dwarf_file::open(image)) {
+  if (image.debug_section(".debug_info").empty() || !dwarf_->handle()) {
+    finder.warn("cannot read the debug information in " + image.path() +
+                ": it is damaged, or compressed in an unknown way");
     return;
   }
-  if (!attach_supplement(image, finder)) return;
-  // Unlike dwarf_get_units(), this never opens the split units that a file names.
-  std::size_t header_size = 0;
-  for (Dwarf_Off at = 0, next = 0;
-       dwarf_nextcu(dwarf_.get(), at, &next, &header_size, nullptr, nullptr, nullptr) == 0;
-       at = next) {
-    Dwarf_Die unit;
-    if (dwarf_offdie(dwarf_.get(), at + header_size, &unit)) add_ranges(unit, units_);
-  }
+  attach_supplement();
+  for (Dwarf_Die& unit : dwarf_->units()) add_ranges(unit, 0, units_);
   std::ranges::sort(units_, {}, &code_range::start);
 }
 
-// Left to itself, libdw would open whatever the file names, regular or not.
-bool source_lines::attach_supplement(const elf_image& image, file_finder& finder) {
-  const char* name = nullptr;
-  const void* id = nullptr;
-  const ssize_t id_size = dwelf_dwarf_gnu_debugaltlink(dwarf_.get(), &name, &id);
-  if (id_size <= 0) return true;
-  const auto* id_bytes = static_cast<const std::uint8_t*>(id);
-  supplement_image_ = finder.find_supplement(image, name, {id_bytes, id_bytes + id_size});
-  if (supplement_image_)
-    supplement_.reset(dwarf_begin_elf(supplement_image_->handle(), DWARF_C_READ, nullptr));
-  else
-    finder.warn("cannot find " + std::string(name) + ", which " + image.path() + " depends on");
-
-  // A stand-in serves for a file that is missing, and for one that holds nothing but strings.
-  if (!supplement_) {
-    const elf_section* strings =
-        supplement_image_ ? supplement_image_->section(".debug_str") : nullptr;
-    if (strings) elf_compress(strings->handle, 0, 0);
-    supplement_image_ = elf_image::from_bytes(
-        image_of_strings(strings ? strings->contents() : std::span<const std::uint8_t>()));
-    supplement_.reset(dwarf_begin_elf(supplement_image_->handle(), DWARF_C_READ, nullptr));
+// The link is a file name and a build id. Without the file, lines remain and some names are lost.
+void source_lines::attach_supplement() {
+  const std::span<const std::uint8_t> link = image_.debug_section(".gnu_debugaltlink");
+  if (link.empty()) return;
+  byte_reader reader(link);
+  const std::string name(reader.text());
+  const auto id = link.subspan(reader.position());
+  if (const elf_image* found = finder_.find_supplement(image_, name, {id.begin(), id.end()})) {
+    supplement_ = dwarf_file::open(*found);
+    dwarf_setalt(dwarf_->handle(), supplement_->handle());
+  } else {
+    finder_.warn("cannot find " + name + ", which " + image_.path() + " depends on");
   }
-  dwarf_setalt(dwarf_.get(), supplement_.get());
-  return supplement_ != nullptr;
 }
 
-void source_lines::add_ranges(Dwarf_Die& die, range_index& index) {
-  Dwarf_Addr base = 0, start = 0, end = 0;
-  for (std::ptrdiff_t at = 0; (at = dwarf_ranges(&die, at, &base, &start, &end)) > 0;)
-    if (start != 0 && start < end)  // The linker leaves discarded code at address 0.
-      index.push_back({start, end, die});
+// Linkers leave discarded code at or near address 0, where no section of code is.
+void source_lines::add_ranges(Dwarf_Die& entry, std::uint64_t base, range_index& index) const {
+  for_each_range(entry, base, [&](std::uint64_t start, std::uint64_t end) {
+    if (start < end && image_.holds_code(start)) index.push_back({start, end, entry});
+  });
 }
 
-void source_lines::add_functions(Dwarf_Die& scope, int depth, range_index& index) {
+void source_lines::add_functions(Dwarf_Die& scope, int depth, unit_contents& unit) const {
   if (depth > max_scope_depth) return;
   Dwarf_Die child;
-  for (int end = dwarf_child(&scope, &child); end == 0; end = dwarf_siblingof(&child, &child)) {
+  for (int last = dwarf_child(&scope, &child); last == 0; last = dwarf_siblingof(&child, &child)) {
     const int tag = dwarf_tag(&child);
-    if (tag == DW_TAG_subprogram) add_ranges(child, index);
-    if (tag != DW_TAG_inlined_subroutine) add_functions(child, depth + 1, index);
+    if (tag == DW_TAG_subprogram) add_ranges(child, unit.range_base, unit.functions);
+    if (tag != DW_TAG_inlined_subroutine) add_functions(child, depth + 1, unit);
   }
+}
+
+std::unique_ptr<dwarf_file> source_lines::open_split_unit(Dwarf_Die& skeleton) {
+  const std::uint64_t id = split_unit_id(skeleton);
+  if (id == 0) return nullptr;
+  const std::string name =
+      string_attribute(skeleton, DW_AT_dwo_name) + string_attribute(skeleton, DW_AT_GNU_dwo_name);
+  const std::string path = full_path(skeleton, name.c_str());
+  const auto open_in = [&](const elf_image& file) {
+    return dwarf_file::open_split(file, id, image_, skeleton);
+  };
+  const auto has_unit = [&](const elf_image& file) { return open_in(file) != nullptr; };
+  if (const elf_image* file = finder_.find_split_unit(module_, path, id, has_unit))
+    return open_in(*file);
+  // A program may have thousands, which are mostly missing together.
+  if (!std::exchange(has_missed_split_unit_, true))
+    finder_.warn("split debug information of " + module_.name + " is missing or has changed (" +
+                 path + "), so inlined calls are not shown");
+  return nullptr;
+}
+
+void source_lines::find_split_units() {
+  for (Dwarf_Die& unit : dwarf_->units()) open_split_unit(unit);
+}
+
+const source_lines::unit_contents& source_lines::contents_of(Dwarf_Die& unit) {
+  const auto [known, is_new] = contents_.try_emplace(dwarf_dieoffset(&unit));
+  unit_contents& contents = known->second;
+  if (!is_new) return contents;
+
+  hide_discarded_lines(image_, unit);
+  contents.split = open_split_unit(unit);
+  if (contents.split) dwarf_lowpc(&unit, &contents.range_base);
+  for (Dwarf_Die& top : contents.split ? contents.split->units() : std::vector{unit})
+    add_functions(top, 0, contents);
+  std::ranges::sort(contents.functions, {}, &code_range::start);
+  return contents;
 }
 
 const source_lines::code_range* source_lines::find_range(const range_index& index,
@@ -162,24 +155,25 @@ const source_lines::code_range* source_lines::find_range(const range_index& inde
 }
 
 // Outermost first.
-std::vector<Dwarf_Die> source_lines::inlined_calls(Dwarf_Die& unit, std::uint64_t address) {
-  const auto [entry, is_new] = functions_by_unit_.try_emplace(dwarf_dieoffset(&unit));
-  if (is_new) {
-    add_functions(unit, 0, entry->second);
-    std::ranges::sort(entry->second, {}, &code_range::start);
-  }
+std::vector<Dwarf_Die> source_lines::inlined_calls(const unit_contents& unit, std::uint64_t address,
+                                                   const function_info* function) {
+  // gold leaves a discarded function at its offset in its section, which may lie within another
+  // function. The real one begins where its symbol does.
+  const code_range* range = function ? find_range(unit.functions, function->start) : nullptr;
+  if (!range || range->start != function->start || address >= range->end)
+    range = find_range(unit.functions, address);
   std::vector<Dwarf_Die> calls;
-  const code_range* function = find_range(entry->second, address);
-  if (!function) return calls;
-  for (Dwarf_Die scope = function->die; descend(scope, address);)
+  if (!range) return calls;
+  for (Dwarf_Die scope = range->entry; descend(scope, unit.range_base, address);)
     if (dwarf_tag(&scope) == DW_TAG_inlined_subroutine) calls.push_back(scope);
   return calls;
 }
 
-std::vector<source_frame> source_lines::find(std::uint64_t address) {
+std::vector<source_frame> source_lines::find(std::uint64_t address, const function_info* function) {
   const code_range* range = find_range(units_, address);
   if (!range) return {};
-  Dwarf_Die unit = range->die;
+  Dwarf_Die unit = range->entry;
+  const unit_contents& contents = contents_of(unit);
   Dwarf_Line* row = dwarf_getsrc_die(&unit, address);
   int line = 0;
   if (!row || dwarf_lineno(row, &line) != 0) return {};
@@ -187,9 +181,9 @@ std::vector<source_frame> source_lines::find(std::uint64_t address) {
   std::vector<source_frame> frames = {
       {.file = full_path(unit, dwarf_linesrc(row, nullptr, nullptr)),
        .line = static_cast<unsigned>(line)}};
-  for (std::vector<Dwarf_Die> calls = inlined_calls(unit, address); !calls.empty();
+  for (std::vector<Dwarf_Die> calls = inlined_calls(contents, address, function); !calls.empty();
        calls.pop_back()) {
-    frames.back().function = function_name(calls.back());
+    frames.back().function = inlined_function_name(calls.back());
     frames.push_back(call_site_of(unit, calls.back()));
   }
   return frames;

@@ -6,43 +6,56 @@
 #include <unordered_map>
 #include <vector>
 
-#include <elfutils/libdw.h>
-
+#include "symbols/dwarf_file.hpp"
 #include "symbols/file_finder.hpp"
 
 namespace bts {
 
-// Lines and inlined calls, from the DWARF of an image that must outlive it.
+// Lines and inlined calls, from the DWARF in `image`. All three arguments must outlive it.
 class source_lines {
  public:
-  source_lines(const elf_image& image, file_finder& finder);
+  source_lines(const module_info& module, const elf_image& image, file_finder& finder);
 
-  // As resolver::source_frames(), but the last frame's function is left empty.
-  std::vector<source_frame> find(std::uint64_t address);
+  // As resolver::source_frames(), but the last frame's function is left empty. `function` is what
+  // the symbols say holds the address, or null.
+  std::vector<source_frame> find(std::uint64_t address, const function_info* function);
+  // Has the finder look for every split unit now, and not when its code is first asked about.
+  void find_split_units();
 
  private:
-  struct dwarf_closer {
-    void operator()(Dwarf* dwarf) const { dwarf_end(dwarf); }
-  };
   struct code_range {
     std::uint64_t start;
     std::uint64_t end;
-    Dwarf_Die die;
+    Dwarf_Die entry;
   };
   // Sorted by start. libdw's own look-up needs .debug_aranges, which Clang does not write.
   using range_index = std::vector<code_range>;
 
-  static void add_ranges(Dwarf_Die& die, range_index& index);
-  static void add_functions(Dwarf_Die& scope, int depth, range_index& index);
-  static const code_range* find_range(const range_index& index, std::uint64_t address);
-  bool attach_supplement(const elf_image& image, file_finder& finder);
-  std::vector<Dwarf_Die> inlined_calls(Dwarf_Die& unit, std::uint64_t address);
+  // What has been read of a compilation unit.
+  struct unit_contents {
+    std::unique_ptr<dwarf_file> split;
+    // What ranges in `split` are relative to. libdw would take that from the skeleton.
+    std::uint64_t range_base = 0;
+    range_index functions;
+  };
 
-  std::unique_ptr<elf_image> supplement_image_;
-  std::unique_ptr<Dwarf, dwarf_closer> supplement_;
-  std::unique_ptr<Dwarf, dwarf_closer> dwarf_;
+  static const code_range* find_range(const range_index& index, std::uint64_t address);
+  static std::vector<Dwarf_Die> inlined_calls(const unit_contents& unit, std::uint64_t address,
+                                              const function_info* function);
+  void attach_supplement();
+  void add_ranges(Dwarf_Die& entry, std::uint64_t base, range_index& index) const;
+  void add_functions(Dwarf_Die& scope, int depth, unit_contents& unit) const;
+  std::unique_ptr<dwarf_file> open_split_unit(Dwarf_Die& skeleton);
+  const unit_contents& contents_of(Dwarf_Die& unit);
+
+  const module_info& module_;
+  const elf_image& image_;
+  file_finder& finder_;
+  std::unique_ptr<dwarf_file> supplement_;
+  std::unique_ptr<dwarf_file> dwarf_;
   range_index units_;
-  std::unordered_map<Dwarf_Off, range_index> functions_by_unit_;
+  std::unordered_map<Dwarf_Off, unit_contents> contents_;
+  bool has_missed_split_unit_ = false;
 };
 
 }  // namespace bts

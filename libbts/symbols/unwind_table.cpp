@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: MIT
-// libdw splits .eh_frame into entries, but leaves their encoded pointers to the caller.
+// libdw splits .eh_frame into entries, and unwinds by them. It does not tell what is needed here:
+// an entry's bounds and its exception table, which are encoded pointers that it leaves to its
+// caller.
 #include "symbols/unwind_table.hpp"
 
 #include <dwarf.h>
@@ -9,66 +11,43 @@
 
 #include <elfutils/libdw.h>
 
+#include "symbols/byte_reader.hpp"
+
 namespace bts {
 namespace {
 
-// Reads DW_EH_PE values. Past the end it yields zeroes.
-class pointer_reader {
+// Reads values in the DW_EH_PE encodings, from bytes that lie at ELF address `address`.
+class pointer_reader : public byte_reader {
  public:
   pointer_reader(std::span<const std::uint8_t> data, std::uint64_t address, bool is_32_bit)
-      : data_(data), address_(address), is_32_bit_(is_32_bit) {}
-
-  [[nodiscard]] std::size_t position() const { return position_; }
-  [[nodiscard]] bool at_end() const { return position_ >= data_.size(); }
-  std::uint8_t byte() { return at_end() ? 0 : data_[position_++]; }
+      : byte_reader(data), address_(address), is_32_bit_(is_32_bit) {}
 
   std::uint64_t number(std::uint8_t encoding) {
     const bool is_signed = (encoding & DW_EH_PE_signed) != 0;
     switch (encoding & 0x07) {
       case DW_EH_PE_uleb128:
-        return variable_length(is_signed);
+        return leb128(is_signed);
       case DW_EH_PE_udata2:
-        return fixed_length(2, is_signed);
+        return fixed(2, is_signed);
       case DW_EH_PE_udata4:
-        return fixed_length(4, is_signed);
+        return fixed(4, is_signed);
       case DW_EH_PE_udata8:
-        return fixed_length(8, is_signed);
+        return fixed(8, is_signed);
       default:
-        return fixed_length(is_32_bit_ ? 4 : 8, is_signed);
+        return fixed(is_32_bit_ ? 4 : 8, is_signed);
     }
   }
 
   std::uint64_t pointer(std::uint8_t encoding) {
     if (encoding == DW_EH_PE_omit) return 0;
-    const std::uint64_t here = address_ + position_;
+    const std::uint64_t here = address_ + position();
     const std::uint64_t value = number(encoding);
     return value != 0 && (encoding & 0x70) == DW_EH_PE_pcrel ? here + value : value;
   }
 
  private:
-  static std::uint64_t extend(std::uint64_t value, unsigned bits, bool is_signed) {
-    const bool is_negative = is_signed && bits < 64 && (value >> (bits - 1) & 1) != 0;
-    return is_negative ? value | ~std::uint64_t{0} << bits : value;
-  }
-  std::uint64_t fixed_length(unsigned size, bool is_signed) {
-    std::uint64_t value = 0;
-    for (unsigned index = 0; index < size; ++index) value |= std::uint64_t{byte()} << 8 * index;
-    return extend(value, 8 * size, is_signed);
-  }
-  std::uint64_t variable_length(bool is_signed) {
-    std::uint64_t value = 0;
-    unsigned bits = 0;
-    for (std::uint8_t next = 0x80; (next & 0x80) != 0 && bits < 64; bits += 7) {
-      next = byte();
-      value |= std::uint64_t{next & 0x7fU} << bits;
-    }
-    return extend(value, bits, is_signed);
-  }
-
-  std::span<const std::uint8_t> data_;
   std::uint64_t address_;
   bool is_32_bit_;
-  std::size_t position_ = 0;
 };
 
 struct pointer_encodings {
@@ -111,7 +90,7 @@ unwind_table::unwind_table(const elf_image& image) : image_(image) {
     entry& added = entries_.emplace_back();
     added.start = reader.pointer(encodings.code);
     added.size = reader.number(encodings.code);
-    reader.number(DW_EH_PE_uleb128);  // The length of what follows.
+    reader.leb128();  // The length of what follows.
     added.exception_table = reader.pointer(encodings.exception_table);
   }
   std::ranges::sort(entries_, {}, &entry::start);
@@ -131,15 +110,15 @@ std::optional<std::uint64_t> unwind_table::landing_pad(std::uint64_t call_site) 
   const std::uint8_t base_encoding = reader.byte();
   const std::uint64_t base =
       base_encoding == DW_EH_PE_omit ? function->start : reader.pointer(base_encoding);
-  if (reader.byte() != DW_EH_PE_omit) reader.number(DW_EH_PE_uleb128);  // The type table.
+  if (reader.byte() != DW_EH_PE_omit) reader.leb128();  // The type table.
   const std::uint8_t encoding = reader.byte();
-  const std::uint64_t table_size = reader.number(DW_EH_PE_uleb128);
+  const std::uint64_t table_size = reader.leb128();
   for (const std::size_t table = reader.position();
        !reader.at_end() && reader.position() - table < table_size;) {
     const std::uint64_t start = function->start + reader.number(encoding);
     const std::uint64_t size = reader.number(encoding);
     const std::uint64_t pad = reader.number(encoding);
-    reader.number(DW_EH_PE_uleb128);  // The action.
+    reader.leb128();  // The action.
     if (call_site - start < size && pad != 0) return base + pad;
   }
   return std::nullopt;

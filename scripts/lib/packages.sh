@@ -31,7 +31,7 @@ test_packages=(
   "${workload_packages[@]}" golang-go nodejs
   "${test_build_packages[@]}" "${package_packages[@]}"
   "${module_packages[@]}" "${guest_packages[@]}" "${emulator_packages[@]}"
-  bsdutils dwz libdebuginfod1
+  bsdutils clang-19 dwz lld libdebuginfod1
   bash-completion dejagnu expect gdb gdb-source git groff-base jq linux-perf make procps xz-utils
   autofdo bolt-19 libcap2-bin llvm-19 valgrind
 )
