@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 // A trace has no stack pointers, so frames are matched by return addresses, and where those fail,
 // by what else is known of the target.
+#include <algorithm>
 #include <deque>
 #include <unordered_map>
 
@@ -26,12 +27,20 @@ bool is_label(const place& where) {
   return where.function && where.function->origin == function_origin::label;
 }
 
-// Such code leaves its frames behind on purpose.
+// Without the underscores that a C library puts before the names of its aliases.
+std::string_view bare_name(const place& where) {
+  const std::string_view name = where.function ? where.function->name : std::string_view();
+  return name.substr(std::min(name.find_first_not_of('_'), name.size()));
+}
+
+// Such code leaves its frames behind on purpose. Only whole names count, since a program may well
+// call a function of its own `parse_context`.
 bool switches_contexts(const place& where) {
-  if (!where.function) return false;
-  const std::string_view name = where.function->name;
-  return name.ends_with("context") || name.starts_with("_Unwind_") ||
-         name.find("longjmp") != std::string_view::npos;
+  constexpr std::string_view switchers[] = {
+      "setcontext", "swapcontext", "start_context", "jump_fcontext",  "ontop_fcontext",
+      "longjmp",    "siglongjmp",  "longjmp_chk",   "longjmp_cancel", "gogo"};
+  const std::string_view name = bare_name(where);
+  return name.starts_with("Unwind_") || std::ranges::count(switchers, name) > 0;
 }
 
 bool is_lazy_binder(const call_frame& frame) {
@@ -113,6 +122,10 @@ class stack_walker {
     const function_info* function = whole_function(&target);
     if (stays_in_module && (function == whole_function(taken.from) || is_label(target))) return;
 
+    if (is_indirect && schedules_goroutine(taken)) {
+      leave_to(0, frame_end::suspended);
+      return begin_stack(target);
+    }
     if (is_indirect && unwind(&thread_stack::find_saved_context, target)) return;
     if (!function || target.is_function_entry()) {
       tail_call(taken);
@@ -125,6 +138,15 @@ class stack_walker {
     } else if (const auto depth = stack_.find_function(target); depth > stack_.chain_base()) {
       leave_to(*depth, frame_end::returned);  // Back from a cold part that has no name.
     }
+  }
+
+  // All goroutines park at the same few addresses, and may go on in any thread, so nothing tells
+  // which one is resumed. Each turn therefore begins a stack, whose callers its returns reveal. Go
+  // also uses `gogo` to go on with the same goroutine, after growing its stack or recovering.
+  [[nodiscard]] bool schedules_goroutine(const resolved_branch& taken) const {
+    if (!taken.from->function || taken.from->function->name != "gogo") return false;
+    const place* caller = stack_.frames[stack_.chain_base()].call_site;
+    return !caller || bare_name(*caller) == "runtime.execute";
   }
 
   void tail_call(const resolved_branch& taken) {
@@ -205,6 +227,9 @@ class stack_walker {
     }
     if (!interrupted && stack_.chain_base() == stack_.floor)
       reveal_caller(target);
+    else if (interrupted && interrupted != &target && target.is_function_entry())
+      // The handler has made up a call, as Go's does to panic or to preempt a goroutine.
+      enter({&target, interrupted, frame_origin::call}, thread_stack::made_up_call);
     else
       go_on_at(target, interrupted);
   }

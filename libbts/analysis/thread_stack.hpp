@@ -19,6 +19,9 @@ inline const function_info* whole_function(const place* where) {
 struct thread_stack {
   using depth = std::optional<std::size_t>;
 
+  // In place of a call's length: no instruction made the call, so it returns to its very site.
+  static constexpr std::uint8_t made_up_call = UINT8_MAX;
+
   // Where setjmp returned to, and so where a longjmp may.
   struct saved_context {
     std::uint64_t address;
@@ -36,6 +39,7 @@ struct thread_stack {
     constexpr std::uint64_t shortest_call = 2, longest_call = 15;
     if (frames[index].origin != frame_origin::call) return false;
     const std::uint64_t distance = address - frames[index].call_site->address;
+    if (call_lengths[index] == made_up_call) return distance == 0;
     if (call_lengths[index] != 0) return distance == call_lengths[index];
     return distance >= shortest_call && distance <= longest_call;
   }

@@ -146,6 +146,43 @@ TEST_F(stacks, tell_a_switch_that_comes_back_from_a_stray_return) {
   EXPECT_EQ(walk(), "a(b(~)~)c(b(~)~)a(b())");
 }
 
+TEST_F(stacks, trust_no_function_for_ending_in_context) {
+  run.name("1400 100 parse_context");
+  run.name("1500 100 swapcontext");
+  for (const std::uint64_t function : {0x1400, 0x1500}) {
+    const sequence_number start = run.now();
+    call(a + 0x10, function);
+    ret(function + 9, c);
+    resolver code = run.make_resolver();
+    EXPECT_EQ(stack_after(code, only_thread, {start, run.now()}).last_stray_return.has_value(),
+              function == 0x1400);
+  }
+}
+
+TEST_F(stacks, begin_anew_for_each_goroutine_but_not_when_its_stack_grows) {
+  constexpr std::uint64_t gogo = 0x1400, execute = 0x1500;
+  run.name("1400 100 gogo");
+  run.name("1500 100 runtime.execute");
+  call(a + 0x10, execute);
+  call(execute + 0x10, gogo);
+  jump(gogo + 9, b);
+  call(b + 0x10, c);
+  call(c + 0x10, gogo);
+  jump(gogo + 9, b + 0x15);
+  call(b + 0x20, d);
+  EXPECT_EQ(walk(), "a(runtime.execute(gogo(~)~)~)b(c(gogo(!)!)d())");
+}
+
+TEST_F(stacks, take_a_call_that_a_signal_handler_makes_up) {
+  call(a + 0x10, b);
+  run.happen(signal_delivered{SIGURG, 0, 0, b + 0x20, c});
+  ret(c + 9, a + 0xf0);
+  run.happen(signal_returned{a + 0xf7, d});
+  ret(d + 9, b + 0x20);
+  ret(b + 0x30, a + 0x15);
+  EXPECT_EQ(walk(), "a(b(c()d()))");
+}
+
 TEST_F(stacks, nest_strictly_whatever_the_trace_holds) {
   std::mt19937 random(7);
   const auto anywhere = [&] { return a - 0x100 + random() % 6 * 0x100 + random() % 3 * 5; };

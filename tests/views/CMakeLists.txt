@@ -36,12 +36,6 @@ add_executable(drop_record drop_record.cpp)
 set_target_properties(drop_record PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(drop_record PRIVATE bts_static)
 
-set(views ${PROJECT_SOURCE_DIR}/tools/btstrace/views)
-bts_add_test(presentation_test presentation_test.cpp ${views}/loop_folder.cpp)
-target_include_directories(presentation_test PRIVATE ${views}/..)
-find_package(fmt REQUIRED)
-target_link_libraries(presentation_test PRIVATE fmt::fmt)
-
 set(run_cases ${CMAKE_CURRENT_SOURCE_DIR}/run_cases.sh ${PROJECT_BINARY_DIR})
 function(add_views_test name)
   add_test(NAME views.${name} COMMAND ${ARGN})

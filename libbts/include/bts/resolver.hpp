@@ -31,11 +31,20 @@ struct place {
   [[nodiscard]] bool is_function_entry() const {
     return function && function_offset == 0 && function->whole == function;
   }
-  // A PLT entry or the lazy binder behind one: on the way to a function, but none in itself.
+  // A retpoline or a return thunk, which a compiler puts in place of an indirect branch.
+  [[nodiscard]] bool is_thunk() const {
+    return function && (function->name.starts_with("__x86_indirect_thunk") ||
+                        function->name.starts_with("__x86_return_thunk") ||
+                        function->name.starts_with("__llvm_retpoline_"));
+  }
+  // A PLT entry, the lazy binder behind one, or a thunk: on the way to a function, but none in
+  // itself.
   [[nodiscard]] bool is_stub() const {
     return function && (function->origin == function_origin::plt_entry ||
-                        function->name.starts_with("_dl_runtime_resolve"));
+                        function->name.starts_with("_dl_runtime_resolve") || is_thunk());
   }
+  // A stub, or code of the C or C++ runtime.
+  [[nodiscard]] bool is_runtime() const { return (module && module->is_runtime) || is_stub(); }
 };
 
 struct resolved_branch {

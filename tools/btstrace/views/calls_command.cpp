@@ -1,20 +1,21 @@
 // SPDX-License-Identifier: MIT
 #include <fmt/core.h>
 
-#include "views/call_tree.hpp"
+#include <bts/call_tree.hpp>
+
 #include "views/view_command.hpp"
 #include "views/wording.hpp"
 
 namespace bts::tool {
 namespace {
 
-std::string manner_text(const call_tree::node& node) {
+std::string manner_text(const call_node& node) {
   if (node.origin == frame_origin::tail_call) return " (tail call)";
   if (node.origin == frame_origin::signal) return " (" + signal_text(node.signal) + " handler)";
   return "";
 }
 
-std::string tally_text(const call_tree::node& node) {
+std::string tally_text(const call_node& node) {
   std::string text =
       node.origin == frame_origin::inferred ? "call not seen" : count_text(node.calls, "call");
   text += ", " + count_text(node.branches, "branch", "branches");
@@ -32,13 +33,12 @@ class calls_command final : public view_command {
 
   int print(view_context& view) override {
     for (const thread_info& thread : view.threads) {
-      call_tree tree(shows_runtime_);
-      walk_calls(view.code, thread.id, tree);
-      tree.finish();
+      const call_tree tree(view.code, thread.id,
+                           shows_runtime_ ? call_detail::everything : call_detail::program);
       if (&thread != &view.threads.front()) view.out.line();
-      view.out.line(thread_text(thread) + ": " +
-                        count_text(tree[call_tree::root].branches, "branch", "branches"),
-                    style::heading);
+      view.out.line(
+          thread_text(thread) + ": " + count_text(tree.root().branches, "branch", "branches"),
+          style::heading);
       print_tree(view, thread.id, tree);
     }
     return 0;
@@ -46,9 +46,9 @@ class calls_command final : public view_command {
 
   void print_tree(view_context& view, thread_id thread, const call_tree& tree) const {
     output& out = view.out;
-    for (std::vector<call_tree::node_id> pending = {call_tree::root};
+    for (std::vector<const call_node*> pending = {&tree.root()};
          !pending.empty() && !out.failed();) {
-      const call_tree::node& node = tree[pending.back()];
+      const call_node& node = *pending.back();
       pending.pop_back();
       if (node.depth < depth_.value_or(UINT64_MAX))
         pending.insert(pending.end(), node.children.rbegin(), node.children.rend());

@@ -43,7 +43,7 @@ std::string_view verb_of(branch_kind kind) {
 // The innermost frame that the program's own code entered.
 const call_frame* innermost_own_call(call_stack stack) {
   return find_newest(stack, [](const call_frame& frame) {
-    return frame.call_site && !is_runtime(*frame.call_site);
+    return frame.call_site && !frame.call_site->is_runtime();
   });
 }
 
@@ -133,7 +133,7 @@ class signal_explainer {
       add(fmt::format("{} {} {}", place_text(code_, *wild.from),
                       target == 0 ? "called" : verb_of(wild.kind),
                       target == 0 ? "through a NULL pointer" : address_text(target)));
-      if (is_runtime(*wild.from)) mention_own_call();
+      if (wild.from->is_runtime()) mention_own_call();
     }
   }
 
@@ -186,7 +186,7 @@ class signal_explainer {
     if (stack.frames.empty() || when < code_.source().records(thread.id).range().oldest)
       return "unloaded" + where + " before the history begins";
     const place* innermost = stack.frames.back().entry;
-    const call_frame* call = is_runtime(*innermost) ? innermost_own_call(stack.frames) : nullptr;
+    const call_frame* call = innermost->is_runtime() ? innermost_own_call(stack.frames) : nullptr;
     return "unloaded by " + place_text(code_, call ? *call->call_site : *innermost) + where;
   }
 
@@ -207,14 +207,14 @@ class signal_explainer {
   void explain_fault() {
     cause_.headline = fault_text() + " in " + place_text(code_, pc_);
     if (!pc_.mapping) mention_unloaded(pc_.address);
-    if (is_runtime(pc_)) mention_own_call();
+    if (pc_.is_runtime()) mention_own_call();
   }
 
   void explain_sent_signal() {
     const call_frame* abort_call = find_call(stack_.frames, "abort");
     if (signal_.number == SIGABRT && abort_call) return explain_abort(*abort_call);
     cause_.headline = "arrived in " + place_text(code_, pc_);
-    if (is_runtime(pc_)) mention_own_call();
+    if (pc_.is_runtime()) mention_own_call();
   }
 
   void explain_abort(const call_frame& abort_call) {
@@ -227,7 +227,7 @@ class signal_explainer {
       add("an assertion failed in " + caller(assertion));
     else if (const call_frame* thrown = find_throw(stack_.frames))
       explain_exception(*thrown);
-    else if (!is_runtime(*abort_call.call_site))
+    else if (!abort_call.call_site->is_runtime())
       add(caller(&abort_call) + " called abort");
     else
       mention_own_call();

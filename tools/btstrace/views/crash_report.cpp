@@ -63,7 +63,7 @@ class last_steps {
       return printer_.add_record(sequence, entry);
     }
     const resolved_branch taken = code_.resolve(thread_, sequence, *entry.as_branch());
-    if (++branches_ > branches_always_shown && is_runtime(*taken.from)) {
+    if (++branches_ > branches_always_shown && taken.from->is_runtime()) {
       if (stay_length_++ == 0) stay_end_ = taken;
       return;
     }

@@ -26,10 +26,10 @@ std::optional<std::uint64_t> reach_back(const resolved_branch& taken) {
 const resolved_branch& closing_branch(const folded_step& loop) {
   const resolved_branch* best = &loop.taken;
   std::optional<std::uint64_t> furthest;
-  for (const folded_step& step : loop.body) {
-    if (!step.body.empty() || reach_back(step.taken) <= furthest) continue;
-    best = &step.taken;
-    furthest = reach_back(step.taken);
+  for (const auto& step : loop.body) {
+    if (!step->body.empty() || reach_back(step->taken) <= furthest) continue;
+    best = &step->taken;
+    furthest = reach_back(step->taken);
   }
   return *best;
 }
@@ -50,16 +50,14 @@ step_printer::step_printer(resolver& code, thread_id thread, sequence_range rang
       range_(range),
       layout_(layout),
       table_(out, 1),
-      outer_loops_([this](const folded_step& step) { print(step, 0); }),
-      middle_loops_([this](folded_step step) { outer_loops_.add(std::move(step)); }),
-      inner_loops_([this](folded_step step) { middle_loops_.add(std::move(step)); }) {}
+      loops_([this](const folded_step& step) { print(step, 0); }) {}
 
 void step_printer::add_branch(const resolved_branch& taken) {
   flush_gaps();
   if (layout_.folds_loops)
-    inner_loops_.add({taken});
+    loops_.add(taken);
   else
-    print({taken}, 0);
+    print({.taken = taken}, 0);
 }
 
 void step_printer::add_record(sequence_number sequence, const record& entry) {
@@ -87,9 +85,7 @@ void step_printer::add_note(std::optional<sequence_number> sequence, std::string
 
 void step_printer::flush() {
   flush_gaps();
-  inner_loops_.flush();
-  middle_loops_.flush();
-  outer_loops_.flush();
+  loops_.flush();
 }
 
 void step_printer::flush_gaps() {
@@ -104,7 +100,7 @@ void step_printer::print(const folded_step& step, std::size_t depth) {
   const cell kind{std::string(kind_text(taken.kind)), style_of(taken.kind)};
   if (step.body.empty()) return print_row(taken, depth, kind, {target_text(taken)});
 
-  const bool is_one_branch = step.body.size() == 1 && step.body[0].body.empty();
+  const bool is_one_branch = step.body.size() == 1 && step.body[0]->body.empty();
   if (is_one_branch && !reach_back(taken))  // A recursion, or the returns from one.
     return print_row(taken, depth, kind, {target_text(taken) + " " + repeats_text(step, depth)});
 
@@ -112,7 +108,7 @@ void step_printer::print(const folded_step& step, std::size_t depth) {
   closing.sequence = taken.sequence;
   print_row(closing, depth, {"loop", style::loop}, {repeats_text(step, depth), style::loop});
   if (is_one_branch) return;
-  for (const folded_step& inner : step.body) print(inner, depth + 1);
+  for (const auto& inner : step.body) print(*inner, depth + 1);
 }
 
 void step_printer::print_row(const resolved_branch& taken, std::size_t depth, cell kind,
@@ -147,7 +143,7 @@ std::string step_printer::target_text(const resolved_branch& taken) {
 }
 
 std::string step_printer::repeats_text(const folded_step& loop, std::size_t depth) const {
-  const std::uint64_t branches = loop.branches();
+  const std::uint64_t branches = loop.branches;
   const sequence_number oldest = loop.taken.sequence - (layout_.oldest_first ? 0 : branches - 1);
   const bool began_earlier =
       depth == 0 && range_.oldest > 0 && oldest - range_.oldest < branches / loop.repeats;

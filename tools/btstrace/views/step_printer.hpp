@@ -5,7 +5,8 @@
 #include <optional>
 #include <string>
 
-#include "views/loop_folder.hpp"
+#include <bts/loop_folder.hpp>
+
 #include "views/output.hpp"
 
 namespace bts::tool {
@@ -55,9 +56,7 @@ class step_printer {
   table table_;
   std::uint64_t rows_ = 0;
   gap_run gaps_;
-  loop_folder outer_loops_;
-  loop_folder middle_loops_;
-  loop_folder inner_loops_;
+  loop_folder loops_;
 };
 
 }  // namespace bts::tool

@@ -185,10 +185,6 @@ std::string record_text(const record& entry) {
                      change->exact_place ? "" : ", here or earlier");
 }
 
-bool is_runtime(const place& where) {
-  return (where.module && where.module->is_runtime) || where.is_stub();
-}
-
 bool is_tail_call(const resolved_branch& taken) {
   const bool is_jump = taken.kind == branch_kind::jump || taken.kind == branch_kind::conditional ||
                        taken.kind == branch_kind::indirect_jump;

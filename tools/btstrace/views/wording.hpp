@@ -40,8 +40,6 @@ std::string event_text(resolver& code, thread_id thread, const event& happened);
 // Of a record that is no branch.
 std::string record_text(const record& entry);
 
-// A stub, or code of the C or C++ runtime.
-bool is_runtime(const place& where);
 bool is_tail_call(const resolved_branch& taken);
 
 }  // namespace bts::tool
