@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "file/evidence_codec.hpp"
 #include "file/format.hpp"
 
 namespace bts::file {
@@ -20,6 +21,8 @@ event_kinds blank_event(std::size_t index, std::index_sequence<Index...> /*all*/
   return what;
 }
 
+// Whether a value that was read keeps the promises of its type.
+
 bool is_sound(const code_mapping& mapping) {
   return mapping.start <= mapping.end;
 }
@@ -28,36 +31,104 @@ bool is_sound(const code_copy& copy) {
   return copy.address + copy.contents.size() >= copy.address;
 }
 
-template <typename Event>
-bool is_sound(const Event& what) {
-  if constexpr (std::same_as<Event, code_unmapped>) return what.start <= what.end;
+bool is_sound(const process_description& process) {
+  std::size_t ancestors = 0;
+  for (const auto* parent = process.parent.get(); parent; parent = parent->parent.get())
+    ++ancestors;
+  return ancestors <= max_ancestors;
+}
+
+bool is_sound(const code_mapped& mapped) {
+  return mapped.mapping != nullptr;
+}
+
+bool is_sound(const code_unmapped& unmapped) {
+  return unmapped.start <= unmapped.end;
+}
+
+bool is_sound(const code_saved& saved) {
+  return saved.copy != nullptr;
+}
+
+bool is_sound(const kept_fault& kept) {
+  return kept.fault && kept.fault->stack && kept.fault->signal.crash &&
+         (kept.records.empty() || kept.records.range().total == kept.fault->sequence);
+}
+
+template <typename Structure>
+bool is_sound(const std::shared_ptr<const Structure>& item) {
+  return item != nullptr;
+}
+
+bool is_sound(const auto& /*any_other*/) {
   return true;
 }
 
 }  // namespace
 
-class entry_reader::field_reader : public wire_reader {
+// Reads the fields of one entry or nested structure. Those beyond its end keep their defaults.
+class entry_reader::field_reader {
  public:
-  field_reader(entry_reader& owner, byte_view body) : wire_reader(body), owner_(&owner) {}
+  field_reader(entry_reader& owner, byte_view body) : in_(body), owner_(&owner) {}
 
-  void list(std::vector<std::string>& texts) {
-    const std::uint64_t count = number();
-    require(count <= rest().size() && owner_->reserve(count * sizeof(std::string)));
-    texts.resize(ok() ? count : 0);
-    for (std::string& text : texts) (*this)(text);
+  [[nodiscard]] bool ok() const { return in_.ok(); }
+  void require(bool condition) { in_.require(condition); }
+  // For the fields that say what an entry is about, and so have no default.
+  void key(auto&... plain) { in_(plain...); }
+
+  void operator()(auto&... plain) { ((at_end() ? void() : in_(plain)), ...); }
+  template <typename Enum>
+  void choice(Enum& value, Enum last) {
+    if (at_end()) return;
+    const std::uint64_t stored = in_.number();
+    value = stored <= static_cast<std::uint64_t>(last) ? static_cast<Enum>(stored) : Enum{};
   }
+
+  void nested(std::string& text) { (*this)(text); }
+  template <typename Structure>
+  void nested(Structure& structure) {
+    if (!at_end()) read_fields(in_.blob(), structure);
+  }
+  template <typename Structure>
+  void nested(std::shared_ptr<const Structure>& pointer) {
+    const byte_view body = at_end() ? byte_view() : in_.blob();
+    if (body.empty()) return;
+    require(owner_->reserve(sizeof(Structure) + allocation_overhead));
+    auto structure = std::make_shared<Structure>();
+    read_fields(body, *structure);
+    pointer = std::move(structure);
+  }
+
+  template <typename Items>
+  void list(Items& items) {
+    if (at_end()) return;
+    const std::uint64_t count = in_.number();
+    require(count <= in_.rest().size() &&
+            owner_->reserve(count * sizeof(typename Items::value_type)));
+    for (std::uint64_t done = 0; done < count && ok(); ++done) {
+      require(!at_end());
+      nested(items.emplace_back());
+      require(is_sound(items.back()));
+    }
+  }
+  void packed(auto& items) {
+    if (at_end()) return;
+    require(unpack_items(in_.blob(), items,
+                         [this](std::uint64_t size) { return owner_->reserve(size); }));
+  }
+
+  // An object that is lost reads as null.
   template <typename Object>
   void shared(std::shared_ptr<const Object>& object) {
+    if (at_end()) return;
     const auto& table = std::get<object_table<Object>>(owner_->objects_);
-    const auto found = table.find(number());
-    require(found != table.end());
-    if (ok()) object = found->second;
+    if (const auto found = table.find(in_.number()); found != table.end()) object = found->second;
   }
   void if_present(std::optional<std::uint64_t>& holder) {
-    if (number() != 0) holder = number();
+    if (!at_end() && in_.number() != 0) holder = in_.number();
   }
   void if_present(std::shared_ptr<const crash_state>& holder) {
-    if (number() == 0) return;
+    if (at_end() || in_.number() == 0) return;
     require(owner_->reserve(sizeof(crash_state)));
     auto crash = std::make_shared<crash_state>();
     fields(*this, *crash);
@@ -65,6 +136,16 @@ class entry_reader::field_reader : public wire_reader {
   }
 
  private:
+  static constexpr std::uint64_t allocation_overhead = 32;
+
+  [[nodiscard]] bool at_end() const { return in_.rest().empty(); }
+  void read_fields(byte_view body, auto& structure) {
+    field_reader inner(*owner_, body);
+    fields(inner, structure);
+    require(inner.ok());
+  }
+
+  wire_reader in_;
   entry_reader* owner_;
 };
 
@@ -97,6 +178,10 @@ bool entry_reader::read_entry(entry_type type, field_reader& in) {
       return read_object<code_mapping>(in);
     case entry_type::copy:
       return read_object<code_copy>(in);
+    case entry_type::evidence:
+      return read_evidence(in);
+    case entry_type::process:
+      return read_object<process_description>(in);
     default:
       const auto index =
           static_cast<std::size_t>(type) - static_cast<std::size_t>(entry_type::first_event);
@@ -107,17 +192,17 @@ bool entry_reader::read_entry(entry_type type, field_reader& in) {
 bool entry_reader::read_run(field_reader& in) {
   run_info run;
   fields(in, run);
-  if (!in.ok() || run.source > source_kind::step || run.end > run_end::snapshot) return false;
-  out_->run = std::move(run);
-  return true;
+  if (in.ok()) out_->run = std::move(run);
+  return in.ok();
 }
 
 bool entry_reader::read_thread(field_reader& in) {
   thread_entry thread;
+  in.key(thread.info.id);
   fields(in, thread);
-  const auto [oldest, total] = thread.written;
-  if (!in.ok() || thread.info.source > source_kind::step || oldest > total || total > max_sequence)
-    return false;
+  auto& [oldest, total] = thread.written;
+  if (total == 0) total = oldest;  // The entry may end between the two.
+  if (!in.ok() || oldest > total || total > max_sequence) return false;
   out_->threads[thread.info.id] = thread;
   return true;
 }
@@ -125,17 +210,30 @@ bool entry_reader::read_thread(field_reader& in) {
 bool entry_reader::read_jit_map(field_reader& in) {
   pid_t pid = 0;
   std::string contents;
-  in(pid, contents);
+  in.key(pid);
+  in(contents);
   if (in.ok()) out_->jit_maps[pid] = std::move(contents);
+  return in.ok();
+}
+
+bool entry_reader::read_evidence(field_reader& in) {
+  thread_id thread{};
+  thread_evidence evidence;
+  in.key(thread);
+  fields(in, evidence);
+  for (const kept_fault& kept : evidence.faults)
+    in.require(in.ok() && kept.fault->thread == thread);
+  if (in.ok()) out_->evidence[thread] = std::move(evidence);
   return in.ok();
 }
 
 template <typename Object>
 bool entry_reader::read_object(field_reader& in) {
-  const std::uint64_t number = in.number();
+  std::uint64_t number = 0;
+  in.key(number);
   auto object = std::make_shared<Object>();
   fields(in, *object);
-  if (!in.ok() || !is_sound(*object)) return false;
+  if (!in.ok() || number == 0 || !is_sound(*object)) return false;
   std::get<object_table<Object>>(objects_)[number] = std::move(object);
   return true;
 }
@@ -144,7 +242,7 @@ bool entry_reader::read_event(std::size_t index, field_reader& in) {
   thread_id thread{};
   event happened{0,
                  blank_event(index, std::make_index_sequence<std::variant_size_v<event_kinds>>())};
-  in(thread, happened.sequence);
+  in.key(thread, happened.sequence);
   std::visit(
       [&](auto& what) {
         fields(in, what);

@@ -18,6 +18,7 @@ struct trace_entries {
   run_info run;
   std::map<thread_id, thread_entry> threads;
   std::map<thread_id, std::vector<event>> events;
+  std::map<thread_id, thread_evidence> evidence;
   std::map<pid_t, std::string> jit_maps;
 };
 
@@ -42,13 +43,15 @@ class entry_reader {
   bool read_run(field_reader& in);
   bool read_thread(field_reader& in);
   bool read_jit_map(field_reader& in);
+  bool read_evidence(field_reader& in);
   template <typename Object>
   bool read_object(field_reader& in);
   bool read_event(std::size_t index, field_reader& in);
 
   trace_entries* out_;
   std::uint64_t memory_left_;
-  std::tuple<object_table<code_mapping>, object_table<code_copy>> objects_;
+  std::tuple<object_table<code_mapping>, object_table<code_copy>, object_table<process_description>>
+      objects_;
 };
 
 }  // namespace bts::file

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: MIT
 #include "file/entry_writer.hpp"
 
+#include "file/evidence_codec.hpp"
+
 namespace bts::file {
 
 // Builds one entry. Objects that it refers to are stored on the way, and so come before it.
@@ -12,10 +14,29 @@ class entry_writer::field_writer {
   void operator()(const Fields&... plain) {
     wire_writer{body_}(plain...);
   }
-  void list(const std::vector<std::string>& texts) {
-    (*this)(texts.size());
-    for (const std::string& text : texts) (*this)(text);
+  template <typename Enum>
+  void choice(Enum value, Enum /*last*/) {
+    (*this)(value);
   }
+  void nested(const std::string& text) { (*this)(text); }
+  template <typename Structure>
+  void nested(const Structure& structure) {
+    field_writer inner(*owner_);
+    fields(inner, structure);
+    (*this)(inner.body_);
+  }
+  template <typename Structure>
+  void nested(const std::shared_ptr<const Structure>& pointer) {
+    if (pointer)
+      nested(*pointer);
+    else
+      (*this)(0);
+  }
+  void list(const auto& items) {
+    (*this)(items.size());
+    for (const auto& item : items) nested(item);
+  }
+  void packed(const auto& items) { (*this)(pack_items(items)); }
   void shared(const auto& object) { (*this)(object ? owner_->store_once(object) : 0); }
   void if_present(const auto& holder) {
     (*this)(static_cast<bool>(holder));
@@ -38,7 +59,9 @@ std::uint64_t entry_writer::store_once(const std::shared_ptr<const Object>& obje
     field_writer out(*this);
     out(stored.number);
     fields(out, *object);
-    out.finish(std::same_as<Object, code_mapping> ? entry_type::mapping : entry_type::copy);
+    out.finish(std::same_as<Object, code_mapping> ? entry_type::mapping
+               : std::same_as<Object, code_copy>  ? entry_type::copy
+                                                  : entry_type::process);
   }
   return stored.number;
 }
@@ -57,6 +80,7 @@ void entry_writer::add(const run_info& run) {
 
 void entry_writer::add(const thread_entry& thread) {
   field_writer out(*this);
+  out(thread.info.id);
   fields(out, thread);
   out.finish(entry_type::thread);
 }
@@ -67,6 +91,13 @@ void entry_writer::add(thread_id thread, const event& happened) {
   std::visit([&out](const auto& what) { fields(out, what); }, happened.what);
   out.finish(static_cast<entry_type>(static_cast<std::size_t>(entry_type::first_event) +
                                      happened.what.index()));
+}
+
+void entry_writer::add_evidence(thread_id thread, const thread_evidence& evidence) {
+  field_writer out(*this);
+  out(thread);
+  fields(out, evidence);
+  out.finish(entry_type::evidence);
 }
 
 void entry_writer::add_jit_map(pid_t pid, std::string_view contents) {

@@ -16,6 +16,7 @@ class entry_writer {
   void add(const run_info& run);
   void add(const thread_entry& thread);
   void add(thread_id thread, const event& happened);
+  void add_evidence(thread_id thread, const thread_evidence& evidence);
   void add_jit_map(pid_t pid, std::string_view contents);
 
   [[nodiscard]] byte_view pending() const { return pending_; }

@@ -35,6 +35,7 @@ class trace_file::implementation {
     for (auto& [id, thread] : entries.threads) {
       stores[id] = make_store(thread, chunks_by_thread[id]);
       settle_events(entries.events[id], thread.info.tid, stores[id]->held().total);
+      settle_evidence(id);
     }
     if (std::erase_if(entries.events, [this](auto& list) { return !stores.contains(list.first); }))
       note("the events of a thread whose description is lost were left out");
@@ -127,6 +128,15 @@ class trace_file::implementation {
     events.erase(beyond, events.end());
   }
 
+  // Faults beyond the last record go with their events.
+  void settle_evidence(thread_id thread) {
+    const auto found = entries.evidence.find(thread);
+    if (found == entries.evidence.end()) return;
+    std::erase_if(found->second.faults, [total = stores[thread]->held().total](const auto& kept) {
+      return kept.fault->sequence > total;
+    });
+  }
+
   std::uint64_t missing_allowed_ = 0;
 };
 
@@ -134,7 +144,15 @@ result<trace_file> trace_file::open(const std::string& path) {
   return trace_file(std::make_unique<implementation>(BTS_TRY(file::chunk_reader::open(path))));
 }
 
-trace_file::trace_file(std::unique_ptr<implementation> state) : state_(std::move(state)) {}
+trace_file::trace_file(std::unique_ptr<implementation> state) : state_(std::move(state)) {
+  add_evidence_finder([](const trace& source, thread_id thread) -> const thread_evidence* {
+    const auto* opened = dynamic_cast<const trace_file*>(&source);
+    if (!opened) return nullptr;
+    const auto found = opened->state_->entries.evidence.find(thread);
+    return found == opened->state_->entries.evidence.end() ? nullptr : &found->second;
+  });
+}
+
 trace_file::trace_file(trace_file&&) noexcept = default;
 trace_file& trace_file::operator=(trace_file&&) noexcept = default;
 trace_file::~trace_file() = default;

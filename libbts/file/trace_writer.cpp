@@ -86,7 +86,20 @@ class trace_writer::implementation {
     for (auto next = records.range().oldest; next < records.range().total; next += batch.size())
       BTS_TRY(add_records(info.id, next, records.read(next, batch)));
     BTS_TRY(release_block(streams_[info.id]));
+    BTS_TRY(save_evidence(source, info.id, records.range().oldest));
     return set_thread(info);
+  }
+
+  // The file has the thread's records from `oldest` on, and needs no second copy of those.
+  result<void> save_evidence(const trace& source, thread_id thread, sequence_number oldest) {
+    thread_evidence evidence = evidence_of(source, thread);
+    if (!evidence.process && !evidence.stack && evidence.faults.empty() &&
+        evidence.failed_calls.empty() && evidence.output.empty())
+      return {};
+    for (kept_fault& kept : evidence.faults)
+      if (kept.records.range().oldest >= oldest) kept.records = {};
+    entries_.add_evidence(thread, evidence);
+    return write_entries_if_many();
   }
 
   result<void> publish() {
@@ -232,6 +245,10 @@ void trace_writer::save(const trace& source) {
 
 void trace_writer::save(const trace& source, const thread_info& thread) {
   state_->attempt_quietly([&] { return state_->save(source, thread); });
+}
+
+void trace_writer::save_evidence(const trace& source, thread_id thread) {
+  state_->attempt_quietly([&] { return state_->save_evidence(source, thread, 0); });
 }
 
 void trace_writer::describe(const run_info& run) {

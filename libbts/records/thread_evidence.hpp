@@ -2,7 +2,6 @@
 // The evidence of one thread as a session or a file holds it, and the way to it from a `trace`.
 #pragma once
 
-#include <deque>
 #include <memory>
 #include <vector>
 
@@ -21,7 +20,7 @@ struct thread_evidence {
   std::shared_ptr<const saved_stack> stack;
   std::vector<kept_fault> faults;
   std::vector<std::shared_ptr<const failed_call>> failed_calls;
-  std::deque<std::shared_ptr<const output_piece>> output;
+  std::vector<std::shared_ptr<const output_piece>> output;
 };
 
 // A longer chain of parents is broken, since freeing it takes a stack frame for each.

@@ -58,9 +58,13 @@ class BTS_API trace_writer final : public trace_sink {
                   std::span<const record> oldest_first) override;
   void on_event(thread_id thread, const event& happened) override;
 
-  // Writes the records and events of every thread of `source`, or of one.
+  // Writes the records, events and evidence of every thread of `source`, or of one.
   void save(const trace& source);
   void save(const trace& source, const thread_info& thread);
+  // A sink is not given what <bts/evidence.hpp> offers. If this writer is the sink of `source`,
+  // call this when a thread has ended, and for the live ones after session::checkpoint(). A later
+  // call replaces what an earlier one wrote.
+  void save_evidence(const trace& source, thread_id thread);
 
   // For these two, a later call replaces what an earlier one said.
   void describe(const run_info& run);
