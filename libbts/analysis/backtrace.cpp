@@ -1,0 +1,291 @@
+// SPDX-License-Identifier: MIT
+// Joins two accounts of a stack, from the innermost frame outwards. The history knows tail calls,
+// and can't be overwritten; unwinding reaches beyond the oldest record, and is not misled by a
+// switch of stacks. They agree on a frame if it has the same return address in both.
+#include <algorithm>
+#include <ranges>
+
+#include <bts/backtrace.hpp>
+#include <bts/timeline.hpp>
+
+#include "analysis/resolver_state.hpp"
+#include "analysis/unwinder.hpp"
+
+namespace bts {
+namespace {
+
+// Older records would only add tail calls far out, and a whole run may have billions.
+constexpr std::uint64_t backtrace_records = 1 << 20;
+// How many frames one account may have, in a row, that the other lacks.
+constexpr std::size_t max_unmatched_frames = 64;
+
+// Where the thread went on after an item of its timeline; nothing if the item does not say.
+std::optional<std::uint64_t> pc_after(const timeline::item& item) {
+  if (!item.happened) return item.entry.is_branch() ? std::optional(item.entry.to()) : std::nullopt;
+  return std::visit(
+      [](const auto& what) -> std::optional<std::uint64_t> {
+        if constexpr (requires { what.handler; })
+          return what.handler != 0 ? what.handler : what.pc;
+        else if constexpr (requires { what.to; })
+          return what.to;
+        else if constexpr (requires { what.pc; })
+          return what.pc != 0 ? std::optional(what.pc) : std::nullopt;
+        else
+          return std::nullopt;
+      },
+      item.happened->what);
+}
+
+class stack_joiner {
+ public:
+  stack_joiner(resolver& code, thread_id thread, sequence_number now, call_stack history)
+      : code_(code), thread_(thread), now_(now), history_(history), left_(history.size()) {}
+
+  // `pc` is where the innermost frame is.
+  void take_history(const place& pc) {
+    pc_ = &pc;
+    while (left_ > 0) add_from_history();
+  }
+
+  void join(const unwound_stack& unwound) {
+    rest_ = unwound.frames;
+    pc_ = rest_.front().at;
+    if (left_ > 0) add_from_both();
+    while (left_ > 0 && !rest_.empty() && align()) add_from_both();
+
+    // From here on they don't agree. What was unwound holds unless it leads nowhere, and starts
+    // at an address that no call has pushed: the stack is smashed.
+    if (!unwound.is_complete && !rest_.empty() && left_ > 0 && !follows_call(rest_.front()))
+      rest_ = {};
+    const bool skips_history = !rest_.empty() && rest_.front().is_guessed;
+    if (rest_.empty() ? !unwound.is_complete : skips_history && left_ <= max_unmatched_frames)
+      while (left_ > 0) add_from_history();
+    while (!rest_.empty()) add_unwound();
+  }
+
+  std::vector<backtrace_frame> frames;
+  // If both accounts have the history's outermost frame: how many frames there are up to it.
+  std::optional<std::size_t> end_of_history;
+
+ private:
+  // Of the history's first `count` frames, those below the last chain of tail calls. A chain has
+  // one return address, so it is one frame to an unwinder.
+  [[nodiscard]] std::size_t below_chain(std::size_t count) const {
+    while (count > 1 && history_[count - 1].origin == frame_origin::tail_call) --count;
+    return count - 1;
+  }
+
+  // Whether the last of the history's first `count` frames waits where `frame` does.
+  bool agree(std::size_t count, const unwound_frame& frame) {
+    const call_frame& callee = history_[count];
+    if (!callee.call_site) return false;
+    const std::uint64_t distance = frame.address - callee.call_site->address;
+    if (callee.origin == frame_origin::signal) return distance == 0;
+    constexpr std::uint64_t longest_call = 15;
+    const std::uint8_t length = code_.internals().shape(thread_, now_, *callee.call_site).length;
+    return length != 0 ? distance == length : distance > 0 && distance <= longest_call;
+  }
+
+  // Passes frames until the next of both accounts agree. False if none do.
+  bool align() {
+    std::size_t count = left_;
+    for (std::size_t ahead = 0; ahead < max_unmatched_frames; ++ahead) {
+      if (count > 0 && agree(count, rest_.front())) {
+        // Call frame information misses no frame, so there the history's have been left unseen.
+        if (!rest_.front().is_guessed) left_ = count;
+        while (left_ > count) add_from_history();
+        return true;
+      }
+      if (ahead < rest_.size() && agree(left_, rest_[ahead])) {
+        for (; ahead > 0; --ahead) add_unwound();
+        return true;
+      }
+      if (count > 0) count = below_chain(count);
+    }
+    return false;
+  }
+
+  bool follows_call(const unwound_frame& frame) {
+    constexpr std::uint64_t shortest_call = 2, longest_call = 8;
+    if (frame.at->address == frame.address) return true;  // A signal struck it.
+    for (std::uint64_t length = shortest_call; length <= longest_call; ++length) {
+      const place& start = code_.locate(thread_, now_, frame.address - length);
+      const branch_shape shape = code_.internals().shape(thread_, now_, start);
+      if (shape.length == length &&
+          (shape.kind == branch_kind::call || shape.kind == branch_kind::indirect_call))
+        return true;
+    }
+    return false;
+  }
+
+  const place* position_of(std::size_t index) {
+    if (index + 1 == history_.size()) return pc_;
+    if (const place* site = history_[index + 1].call_site) return site;
+    // Only a later return has shown this caller, and it was first seen where that went.
+    return &code_.locate(thread_, now_, history_[index].entry->address - 1);
+  }
+
+  void add_from_history() {
+    for (const std::size_t below = below_chain(left_); left_ > below;) {
+      const call_frame& frame = history_[--left_];
+      frames.push_back({.at = position_of(left_),
+                        .origin = frame.origin,
+                        .signal = frame.signal,
+                        .is_in_history = true,
+                        .entry = frame.entry,
+                        .since = frame.since,
+                        .is_stub = frame.is_stub});
+    }
+  }
+
+  void add_unwound() {
+    const unwound_frame& frame = rest_.front();
+    frames.push_back({.at = frame.at,
+                      .address = frame.address,
+                      .is_unwound = true,
+                      .is_stub = frame.at->is_stub()});
+    pass_unwound();
+  }
+
+  void add_from_both() {
+    const std::size_t innermost = frames.size();
+    add_from_history();
+    frames[innermost].address = rest_.front().address;
+    frames[innermost].is_unwound = true;
+    if (left_ == 0) end_of_history = frames.size();
+    pass_unwound();
+  }
+
+  // The last of `frames` is what the next unwound frame's caller entered.
+  void pass_unwound() {
+    backtrace_frame& entered = frames.back();
+    const bool is_handler = rest_.front().is_handler;
+    rest_ = rest_.subspan(1);
+    if (rest_.empty()) return;
+    if (entered.origin == frame_origin::inferred) entered.origin = frame_origin::call;
+    if (is_handler && entered.origin != frame_origin::signal) {
+      entered.origin = frame_origin::signal;
+      entered.signal = last_signal_at(rest_.front().address);
+    }
+  }
+
+  [[nodiscard]] int last_signal_at(std::uint64_t pc) const {
+    for (const event& happened : code_.source().events(thread_) | std::views::reverse) {
+      const auto* signal = std::get_if<signal_delivered>(&happened.what);
+      if (signal && signal->pc == pc && signal->handler != 0) return signal->number;
+    }
+    return 0;
+  }
+
+  resolver& code_;
+  thread_id thread_;
+  sequence_number now_;
+  const place* pc_ = nullptr;
+  call_stack history_;
+  std::size_t left_;                     // The history's frames that have not been passed,
+  std::span<const unwound_frame> rest_;  // and the unwound ones.
+};
+
+// Notes the stack at one moment, and the stack at the end if it has the same outermost frame.
+class moment_observer final : public call_observer {
+ public:
+  explicit moment_observer(sequence_number moment) : moment_(moment) {}
+
+  void on_branch(call_stack stack, const resolved_branch& taken) override {
+    if (pc || taken.sequence < moment_) return;
+    then.assign(stack.begin(), stack.end());
+    pc = taken.from;
+  }
+  void on_leave(call_stack stack, sequence_number /*now*/, frame_end why) override {
+    if (!pc || has_left_) return;
+    if (why == frame_end::still_open) at_end.assign(stack.begin(), stack.end());
+    has_left_ = why == frame_end::still_open || stack.size() == 1;
+  }
+
+  const place* pc = nullptr;  // Null if no branch came after the moment.
+  std::vector<call_frame> then;
+  std::vector<call_frame> at_end;
+
+ private:
+  sequence_number moment_;
+  bool has_left_ = false;
+};
+
+// Null unless the thread has taken no branch since.
+std::shared_ptr<const saved_stack> current_stack(const trace& source, thread_id thread) {
+  auto stack = last_stack(source, thread);
+  return stack && stack->sequence == source.records(thread).range().total ? stack : nullptr;
+}
+
+}  // namespace
+
+struct backtrace::implementation {
+  std::vector<backtrace_frame> frames;
+  bool is_complete = false;
+};
+
+backtrace backtrace::of(resolver& code, thread_id thread) {
+  const sequence_range range = code.source().records(thread).last(backtrace_records).range();
+  const stack_snapshot history = stack_after(code, thread, range);
+  stack_joiner joiner(code, thread, range.total, history.frames);
+  bool is_complete = false;
+  if (const auto stack = current_stack(code.source(), thread)) {
+    const unwound_stack unwound = unwind(code, thread, *stack);
+    joiner.join(unwound);
+    is_complete = unwound.is_complete;
+  } else {
+    const timeline line(code.source(), thread);
+    for (auto item = line.end(); item != line.begin();) {
+      const std::optional<std::uint64_t> pc = pc_after(*--item);
+      if (!pc) continue;
+      joiner.take_history(code.locate(thread, range.total, *pc));
+      break;
+    }
+  }
+  return backtrace(
+      std::make_unique<implementation>(implementation{std::move(joiner.frames), is_complete}));
+}
+
+backtrace backtrace::at(resolver& code, thread_id thread, sequence_number sequence) {
+  const sequence_range range = code.source().records(thread).range();
+  auto found = std::make_unique<implementation>();
+  if (sequence < range.oldest) return backtrace(std::move(found));
+  moment_observer seen(sequence);
+  if (sequence < range.total) walk_calls(code, thread, seen);
+  if (!seen.pc) return of(code, thread);
+
+  stack_joiner inner(code, thread, sequence, seen.then);
+  inner.take_history(*seen.pc);
+  found->frames = std::move(inner.frames);
+  if (const auto stack = current_stack(code.source(), thread); stack && !seen.at_end.empty()) {
+    const unwound_stack unwound = unwind(code, thread, *stack);
+    stack_joiner last(code, thread, range.total, seen.at_end);
+    last.join(unwound);
+    if (const auto end = last.end_of_history) {
+      found->frames.back().origin = last.frames[*end - 1].origin;
+      found->frames.back().signal = last.frames[*end - 1].signal;
+      std::ranges::copy(std::span(last.frames).subspan(*end), std::back_inserter(found->frames));
+      found->is_complete = unwound.is_complete;
+    }
+  }
+  return backtrace(std::move(found));
+}
+
+backtrace::backtrace(std::unique_ptr<implementation> state) : state_(std::move(state)) {}
+backtrace::backtrace(backtrace&&) noexcept = default;
+backtrace& backtrace::operator=(backtrace&&) noexcept = default;
+backtrace::~backtrace() = default;
+
+std::size_t backtrace::size() const {
+  return state_->frames.size();
+}
+
+const backtrace_frame& backtrace::operator[](std::size_t index) const {
+  return state_->frames[index];
+}
+
+bool backtrace::is_complete() const {
+  return state_->is_complete;
+}
+
+}  // namespace bts

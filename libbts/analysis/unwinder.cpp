@@ -1,0 +1,206 @@
+// SPDX-License-Identifier: MIT
+// Each step from a frame to its caller is libdw's, if the code has call frame information. Code
+// that has none, such as a JIT's or stripped Go, is taken to keep a frame pointer, unless the word
+// at the stack pointer shows that the innermost function has no frame at all.
+#include "analysis/unwinder.hpp"
+
+#include <algorithm>
+#include <map>
+#include <unordered_map>
+
+#include "analysis/frame_rules.hpp"
+#include "analysis/line_reader.hpp"
+#include "analysis/resolver_state.hpp"
+
+namespace bts {
+namespace {
+
+class stack_unwinder {
+ public:
+  stack_unwinder(resolver& code, thread_id thread, const saved_stack& stack)
+      : code_(code.internals()), thread_(thread), stack_(stack) {}
+
+  unwound_stack run() {
+    frame_registers innermost(stack_.regs, stack_.is_32_bit);
+    if (!stack_.has_all_registers) {
+      const auto stack_pointer = innermost.stack_pointer();
+      innermost = {innermost.pc, stack_.is_32_bit};
+      innermost.stack_pointer() = stack_pointer;
+    }
+    return unwind_from({innermost, true});
+  }
+
+ private:
+  struct cursor {
+    frame_registers regs;
+    bool is_interrupted = false;  // If not, the program counter is a return address.
+    bool is_guessed = false;
+  };
+  struct found_rule {
+    frame_rules::rule rule = frame_rules::rule::none;
+    frame_rules* rules = nullptr;
+  };
+  enum class callee_match { no, perhaps, yes };
+
+  unwound_stack unwind_from(cursor frame) {
+    // Nearly every step uses up a word, so only a circle could go on for longer.
+    const std::size_t most_frames = stack_.words.size() + 16;
+    unwound_stack out;
+    while (out.frames.size() < most_frames) {
+      const place& at = locate(frame.regs.pc - (frame.is_interrupted ? 0 : 1));
+      out.frames.push_back({frame.regs.pc, &at, false, frame.is_guessed});
+      out.is_complete = is_outermost(at);
+      if (out.is_complete) break;
+      if (auto struck = through_signal_frame(frame.regs)) {  // Stopped in the trampoline itself.
+        frame = {*struck, true};
+        continue;
+      }
+      std::optional<cursor> caller = caller_of(frame, at);
+      if (!caller && !frame.regs.frame_pointer()) caller = caller_by_search(frame, at);
+      if (!caller) break;
+      frame = *caller;
+      if (auto struck = through_signal_frame(frame.regs)) {
+        out.frames.back().is_handler = true;
+        frame = {*struck, true};
+      }
+    }
+    return out;
+  }
+
+  // Go's runtime begins each goroutine with a return address that nothing describes as the last.
+  bool is_outermost(const place& at) {
+    return rule_for(at).rule == frame_rules::rule::outermost ||
+           (at.function && at.function->name.starts_with("runtime.goexit") &&
+            at.function_offset <= 1);
+  }
+
+  std::optional<frame_registers> through_signal_frame(frame_registers& regs) {
+    const auto [entry, is_new] = code_at_.try_emplace(regs.pc);
+    if (is_new) entry->second = code_from(regs.pc);
+    return unwind_signal_frame(entry->second, regs, read_);
+  }
+
+  std::optional<cursor> caller_of(cursor& frame, const place& at) {
+    std::optional<cursor> caller;
+    if (const found_rule found = rule_for(at); found.rules) {
+      if (auto regs = found.rules->caller_of(frame.regs, at.elf_address.value_or(0), read_))
+        caller = {*regs};
+    } else {
+      caller = guess_caller(frame, at);
+    }
+    return caller && locate(caller->regs.pc).mapping ? caller : std::nullopt;
+  }
+
+  std::optional<cursor> guess_caller(cursor& frame, const place& at) {
+    const std::uint64_t word = frame.regs.word_size();
+    const std::uint64_t stack_pointer = frame.regs.stack_pointer().value_or(0);
+    const std::uint64_t frame_pointer = frame.regs.frame_pointer().value_or(0);
+    const callee_match on_top =
+        frame.is_interrupted ? match_callee(read_(stack_pointer), at) : callee_match::no;
+    const bool has_chain = locate(read_(frame_pointer + word)).mapping != nullptr;
+    const bool is_frameless = on_top == callee_match::yes || (on_top == callee_match::perhaps &&
+                                                              (!has_chain || !may_have_frame(at)));
+    if (!is_frameless && !has_chain) return std::nullopt;
+
+    const std::uint64_t slot = is_frameless ? stack_pointer : frame_pointer + word;
+    cursor caller{frame.regs, false, true};
+    caller.regs.pc = read_(slot);
+    caller.regs.stack_pointer() = slot + word;
+    if (!is_frameless) caller.regs.frame_pointer() = read_(frame_pointer);
+    return caller;
+  }
+
+  bool may_have_frame(const place& at) {
+    if (!at.function) return at.mapping != nullptr;
+    return at.function_offset > 0 &&
+           begins_by_saving_frame_pointer(code_from(at.address - at.function_offset));
+  }
+
+  // Of a sleeping thread only the stack pointer is known, and the first function that needs its
+  // frame pointer finds it just below its return address. Stale return addresses lie about too, so
+  // one that does not name the function must lead all the way out.
+  std::optional<cursor> caller_by_search(cursor frame, const place& at) {
+    const auto first = std::ranges::lower_bound(
+        stack_.words, frame.regs.stack_pointer().value_or(UINT64_MAX), {}, &stack_word::address);
+    int trials_left = 16;
+    for (const callee_match wanted : {callee_match::yes, callee_match::perhaps}) {
+      for (const stack_word& word : std::span(first, stack_.words.end())) {
+        if (match_callee(word.value, at) != wanted) continue;
+        if (trials_left-- == 0) return std::nullopt;
+        frame.regs.frame_pointer() = word.address - frame.regs.word_size();
+        std::optional<cursor> caller = caller_of(frame, at);
+        if (!caller || !caller->regs.frame_pointer()) continue;
+        caller->is_guessed = true;
+        if (wanted == callee_match::yes) return caller;
+        if (std::exchange(is_in_trial_, true)) return std::nullopt;
+        const bool leads_out = unwind_from(*caller).is_complete;
+        is_in_trial_ = false;
+        if (leads_out) return caller;
+      }
+    }
+    return std::nullopt;
+  }
+
+  // Whether `return_address` follows a call of the function that holds `callee`.
+  callee_match match_callee(std::uint64_t return_address, const place& callee) {
+    constexpr std::uint64_t shortest_call = 2, longest_call = 8;
+    if (!locate(return_address).mapping) return callee_match::no;
+    const function_info* wanted = callee.function ? callee.function->whole : nullptr;
+    line_reader reader(code_, thread_, stack_.sequence);
+    callee_match best = callee_match::no;
+    for (std::uint64_t length = shortest_call; length <= longest_call; ++length) {
+      const fetched_instruction call = reader.fetch(return_address - length);
+      if (call.length != length) continue;
+      if (call.kind == branch_kind::indirect_call) best = callee_match::perhaps;
+      if (call.kind != branch_kind::call || !call.target) continue;
+      const place& target = locate(*call.target);
+      if (target.address == callee.address || (wanted && target.function == wanted))
+        return callee_match::yes;
+      if (target.is_stub() || !wanted) best = callee_match::perhaps;
+    }
+    return best;
+  }
+
+  found_rule rule_for(const place& at) {
+    const auto [entry, is_new] = rule_at_.try_emplace(&at);
+    if (!is_new || !at.elf_address) return entry->second;
+    const auto look_in = [&](const elf_image* image) {
+      if (!image) return false;
+      frame_rules& rules = rules_of_.try_emplace(image, *image).first->second;
+      const frame_rules::rule rule = rules.rule_at(*at.elf_address);
+      if (rule != frame_rules::rule::none) entry->second = {rule, &rules};
+      return rule != frame_rules::rule::none;
+    };
+    if (!look_in(known(at).owner->binary())) look_in(known(at).owner->debug_file());
+    return entry->second;
+  }
+
+  const place& locate(std::uint64_t address) {
+    return code_.locate(thread_, stack_.sequence, address);
+  }
+
+  std::span<const std::uint8_t> code_from(std::uint64_t address) {
+    return code_.code(thread_, code_.timeline(thread_).at(address, stack_.sequence), address);
+  }
+
+  resolver::implementation& code_;
+  thread_id thread_;
+  const saved_stack& stack_;
+  // A word that was not kept is no address, and reads as 0.
+  word_reader read_ = [this](std::uint64_t address) -> std::uint64_t {
+    const auto found = std::ranges::lower_bound(stack_.words, address, {}, &stack_word::address);
+    return found != stack_.words.end() && found->address == address ? found->value : 0;
+  };
+  std::map<const elf_image*, frame_rules> rules_of_;
+  std::unordered_map<const place*, found_rule> rule_at_;
+  std::unordered_map<std::uint64_t, std::span<const std::uint8_t>> code_at_;
+  bool is_in_trial_ = false;
+};
+
+}  // namespace
+
+unwound_stack unwind(resolver& code, thread_id thread, const saved_stack& stack) {
+  return stack_unwinder(code, thread, stack).run();
+}
+
+}  // namespace bts

@@ -1,0 +1,63 @@
+// SPDX-License-Identifier: MIT
+// How calls and signals lay out a stack, for those who save one and those who unwind it.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <span>
+
+#include <bts/event.hpp>
+
+namespace bts {
+
+// The registers of one frame of a stack.
+class frame_registers {
+ public:
+  static constexpr std::size_t max_count = 16;
+
+  // With no general register known.
+  frame_registers(std::uint64_t at, bool is_32_bit) : pc(at), is_32_bit_(is_32_bit) {}
+  frame_registers(const registers& all, bool is_32_bit);
+
+  [[nodiscard]] bool is_32_bit() const { return is_32_bit_; }
+  [[nodiscard]] std::uint64_t word_size() const { return is_32_bit_ ? 4 : 8; }
+  // The general registers by their DWARF numbers, each empty if it is not known.
+  std::span<std::optional<std::uint64_t>> general() {
+    return std::span(general_).first(is_32_bit_ ? 8 : max_count);
+  }
+  std::optional<std::uint64_t>& stack_pointer() { return general_[is_32_bit_ ? 4 : 7]; }
+  std::optional<std::uint64_t>& frame_pointer() { return general_[is_32_bit_ ? 5 : 6]; }
+
+  std::uint64_t pc;
+
+ private:
+  std::array<std::optional<std::uint64_t>, max_count> general_;
+  bool is_32_bit_;
+};
+
+// Gives the word at an address.
+using word_reader = std::function<std::uint64_t(std::uint64_t address)>;
+
+// If `code` is the trampoline that signal handlers return to, and a handler has just done so: the
+// registers of what the signal struck.
+std::optional<frame_registers> unwind_signal_frame(std::span<const std::uint8_t> code,
+                                                   frame_registers& trampoline,
+                                                   const word_reader& read);
+
+// Where the kernel has put some registers of an interrupted thread, as indexes of words.
+struct signal_context_slots {
+  std::size_t pc;
+  std::size_t stack_pointer;
+  std::size_t frame_pointer;
+};
+
+// Tells a signal frame among the words of a stack by its segment registers, if they are at `index`.
+std::optional<signal_context_slots> signal_context_at(std::span<const std::uint64_t> words,
+                                                      std::size_t index, bool is_32_bit);
+
+// Whether a function that begins with `code` first saves the frame pointer.
+bool begins_by_saving_frame_pointer(std::span<const std::uint8_t> code);
+
+}  // namespace bts
