@@ -57,36 +57,45 @@ static bool bts_may_be_kernel_code(u64 address)
 	return address >= __START_KERNEL_map && address < MODULES_END;
 }
 
+static void bts_add_to_batch(struct bts_batch *batch, u64 from, u64 to)
+{
+	if (bts_is_kernel_half(from))
+		return;
+	if (batch->count < BTS_BATCH_CAPACITY)
+		batch->branches[batch->count++] = (struct ptrace_bts_branch){ from, to };
+	else
+		batch->overflowed = true;
+}
+
 /*
- * Moves the store's records to the batch. An NMI may nest in this, but no new
- * record appears meanwhile: so whichever wins the exchange gets them all, and
- * the other adds nothing.
+ * Moves the store's records to the batch. DEBUGCTL.TR may stay on meanwhile,
+ * since BTS_OFF_OS keeps the processor from storing while it is in the kernel.
+ *
+ * The store's NMI may come late, at any point of this, and perf disowns it if
+ * it finds the store empty. So the index never goes back to the base: the first
+ * record stays, blanked so that all skip it.
+ *
+ * That NMI also runs this function, nested. Whichever wins the first exchange
+ * gets the later records, and whichever wins the second gets the first record.
+ * The batch is not touched before both are settled, which keeps the order.
  */
 static void bts_empty_store(struct bts_batch *batch)
 {
 	struct debug_store *store = &get_cpu_entry_area(smp_processor_id())->cpu_debug_store;
 	struct bts_stored *base = (struct bts_stored *)store->bts_buffer_base;
-	struct bts_stored *top = (struct bts_stored *)xchg(&store->bts_index, (u64)base);
-	const struct bts_stored *at;
+	const struct bts_stored *top, *at;
+	u64 first_from;
 
-	if (top <= base)
+	if (READ_ONCE(store->bts_index) <= (u64)base)
 		return;
-	for (at = base; at < top; at++) {
-		if (bts_is_kernel_half(at->from))
-			continue;
-		if (batch->count < BTS_BATCH_CAPACITY)
-			batch->branches[batch->count++] =
-				(struct ptrace_bts_branch){ at->from, at->to };
-		else
-			batch->overflowed = true;
-	}
+	top = (struct bts_stored *)xchg(&store->bts_index, (u64)(base + 1));
+	first_from = xchg(&base->from, U64_MAX);
+
+	bts_add_to_batch(batch, first_from, base->to);
+	for (at = base + 1; at < top; at++)
+		bts_add_to_batch(batch, at->from, at->to);
 	if ((u64)(top + 1) > store->bts_absolute_maximum)
 		batch->overflowed = true;
-
-	/* perf disowns the store's NMI if it finds it empty. Leave a record that all skip. */
-	base->from = U64_MAX;
-	barrier(); /* before a nested NMI can see it */
-	WRITE_ONCE(store->bts_index, (u64)(base + 1));
 }
 
 /*

@@ -11,6 +11,10 @@
 #define BTS_ADDRESS_SIZE_PREFIX 0x67
 #define BTS_SEGMENT_SS 2
 
+#define BTS_REX2_PREFIX 0xd5 /* in 64-bit mode; elsewhere it is aad */
+#define BTS_REX2_M0 0x80     /* in the byte after it: stands for the 0x0f escape */
+#define BTS_JMPABS 0xa1
+
 /* Reading past the end gives zeros and leaves @at beyond @size. */
 struct bts_cursor {
 	const uint8_t *bytes;
@@ -138,6 +142,17 @@ static enum bts_insn_kind bts_classify_opcode(uint8_t opcode, struct bts_cursor 
 	}
 }
 
+/* What follows the REX2 prefix of Intel APX: one byte of register bits, and then the opcode. */
+static enum bts_insn_kind bts_classify_rex2(struct bts_cursor *cursor, struct bts_insn *insn)
+{
+	uint8_t payload = bts_next_byte(cursor);
+	uint8_t opcode = bts_next_byte(cursor);
+
+	if (payload & BTS_REX2_M0)
+		return bts_classify_two_byte(opcode, insn);
+	return opcode == BTS_JMPABS ? BTS_INSN_BRANCH : bts_classify_opcode(opcode, cursor, insn);
+}
+
 struct bts_insn bts_insn_classify(const uint8_t *bytes, size_t size, unsigned int mode_bits)
 {
 	struct bts_cursor cursor = { .bytes = bytes, .size = size };
@@ -150,7 +165,10 @@ struct bts_insn bts_insn_classify(const uint8_t *bytes, size_t size, unsigned in
 		if (opcode == BTS_ADDRESS_SIZE_PREFIX)
 			insn.address_bits = mode_bits == 32 ? 16 : 32;
 
-	insn.kind = bts_classify_opcode(opcode, &cursor, &insn);
+	if (mode_bits == 64 && opcode == BTS_REX2_PREFIX)
+		insn.kind = bts_classify_rex2(&cursor, &insn);
+	else
+		insn.kind = bts_classify_opcode(opcode, &cursor, &insn);
 	if (cursor.at > BTS_INSN_MAX_LENGTH)
 		insn.kind = BTS_INSN_PLAIN; /* too long: it faults */
 	else if (cursor.at > cursor.size)

@@ -52,8 +52,9 @@ static bool bts_stop_due(const struct bts_tracee *tracee)
 	 */
 	if (bts_active_source(tracee) == &bts_trap_source && tracee->trap.in_rseq)
 		return false;
+	/* With no tracer to take it, the signal would reach the program. */
 	return (tracee->flags & PTRACE_BTS_O_SIGNAL) && !tracee->ended &&
-	       bts_room(tracee) <= tracee->stop_at_room &&
+	       READ_ONCE(current->ptrace) && bts_room(tracee) <= tracee->stop_at_room &&
 	       tracee->ring->state->written > tracee->stop_after;
 }
 

@@ -163,6 +163,17 @@ static void bts_leave_cpu(struct bts_tracee *tracee)
 	}
 }
 
+/*
+ * The hook on __ptrace_unlink() has ended the tracee by the time that the
+ * thread is untraced, unless the compiler has inlined that call. Then the
+ * thread finds out for itself, here, at its next switch or return to user mode.
+ */
+static void bts_end_if_untraced(struct bts_tracee *tracee)
+{
+	if (!tracee->ended && !READ_ONCE(current->ptrace))
+		bts_freeze(tracee);
+}
+
 static void bts_sched_in(struct preempt_notifier *notifier, int cpu)
 {
 	struct bts_tracee *tracee = container_of(notifier, struct bts_tracee, notifier);
@@ -183,6 +194,7 @@ static void bts_sched_out(struct preempt_notifier *notifier, struct task_struct 
 	struct bts_tracee *tracee = container_of(notifier, struct bts_tracee, notifier);
 
 	raw_spin_lock(&tracee->lock);
+	bts_end_if_untraced(tracee);
 	if (!tracee->ended) {
 		/* It may record, and that belongs before the departure. */
 		bts_tracee_suspend(tracee);
@@ -207,6 +219,7 @@ static void bts_return_to_user(struct user_return_notifier *notifier)
 	const struct bts_source *source = bts_active_source(tracee);
 
 	raw_spin_lock(&tracee->lock);
+	bts_end_if_untraced(tracee);
 	if (tracee->ended) {
 		bts_leave_cpu(tracee);
 	} else {
@@ -304,7 +317,7 @@ int bts_tracees_init(void)
 {
 	int cpu;
 
-	bts_release_queue = alloc_workqueue("ptrace_bts", 0, 0);
+	bts_release_queue = alloc_workqueue("ptrace_bts", WQ_UNBOUND, 0);
 	if (!bts_release_queue)
 		return -ENOMEM;
 	for_each_possible_cpu(cpu)

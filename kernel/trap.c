@@ -14,12 +14,12 @@
 #include <linux/kdebug.h>
 #include <linux/notifier.h>
 #include <linux/ptrace.h>
-#include <linux/sched/coredump.h>
 #include <linux/sched/signal.h>
 #include <linux/sched/task_stack.h>
 #include <linux/uprobes.h>
 #include <asm/debugreg.h>
 
+#include "compat.h"
 #include "stop.h"
 #include "tracee.h"
 #include "unobserved.h"
@@ -219,7 +219,7 @@ static int bts_debug_trap(struct bts_tracee *tracee, struct pt_regs *regs, unsig
 static void bts_breakpoint_trap(struct bts_tracee *tracee, struct pt_regs *regs)
 {
 	bts_tracee_suspend(tracee);
-	if (test_bit(MMF_HAS_UPROBES, &current->mm->flags))
+	if (bts_mm_has_uprobes(current->mm))
 		tracee->uprobe_ip = regs->ip - 1;
 }
 

@@ -9,6 +9,7 @@
 #include <asm/desc.h>
 #include <asm/mmu_context.h>
 
+#include "compat.h"
 #include "user.h"
 
 /* Protection keys restrict data accesses only: code may run that its thread cannot read. */
@@ -104,14 +105,15 @@ bool bts_user_clear_pushed_tf(struct pt_regs *regs)
 
 bool bts_user_in_rseq(unsigned long ip, unsigned long *absent)
 {
+	struct rseq __user *rseq = bts_current_rseq();
 	struct rseq_cs section;
 	u64 address;
 
 	*absent = 0;
-	if (!current->rseq)
+	if (!rseq)
 		return false;
-	if (copy_from_user_nofault(&address, &current->rseq->rseq_cs, sizeof(address))) {
-		*absent = (unsigned long)current->rseq;
+	if (copy_from_user_nofault(&address, &rseq->rseq_cs, sizeof(address))) {
+		*absent = (unsigned long)rseq;
 		return false;
 	}
 	if (!address)

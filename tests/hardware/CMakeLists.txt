@@ -21,3 +21,4 @@ bts_add_intel_guest(6.1 off "vsyscall=xonly" model hardware unprivileged)
 bts_add_intel_guest(6.12 on "slub_debug=FZPU init_on_free=1 preempt=full"
   hardware unprivileged stress)
 bts_add_intel_guest(6.12 off "vsyscall=xonly" hardware programs library)
+bts_add_intel_guest(newest on "" hardware)

@@ -44,17 +44,38 @@ unpack_dkms() {
   dpkg-deb -x dkms_*.deb .
 }
 
+# dkms_build RELEASE KERNEL_TREE
+dkms_build() {
+  mkdir -p dkms
+  # Type information needs pahole, which only installing the kernel's headers would bring.
+  MAKEFLAGS=CONFIG_DEBUG_INFO_BTF_MODULES= \
+    "$cache_dir/dkms/usr/sbin/dkms" build "ptrace-bts/$BTS_VERSION" -k "$1" \
+    --kernelsourcedir "$2" --sourcetree "$root/usr/src" --dkmstree "$scratch/dkms"
+}
+
+# expect_dkms STATUS RELEASE [SETTING]: in a kernel tree that holds only a configuration, DKMS
+# either skips the module, with status 77, or tries to build it and fails, with 10.
+expect_dkms() {
+  mkdir -p hollow/include
+  printf '%s=y\n' CONFIG_{DYNAMIC_FTRACE_WITH_REGS,PREEMPT_NOTIFIERS,USER_RETURN_NOTIFIER} "${@:3}" \
+    >hollow/.config
+  expect "DKMS on ${*:2}" "status $1" "$(outcome dkms_build "$2-scratch" "$PWD/hollow" 2>&1 | tail -n 1)"
+}
+
+check_skipped_kernels() {
+  local release
+  for release in 5.15.0 6.0.12 6.19.6 7.4.1 7.30.1 8.0; do expect_dkms 77 "$release"; done
+  for release in 6.8.0 7.3.4+deb13; do expect_dkms 10 "$release"; done
+  expect_dkms 77 6.12.1 CONFIG_PREEMPT_RT
+}
+
 # check_module SERIES CPU SOURCE...
 check_module() {
   # Under a real release's name, DKMS might make a signing key in /var/lib/dkms.
   local series=$1 cpu=$2 release=$1-scratch module
   shift 2
   find_kernel "$series"
-  mkdir -p dkms
-  # Type information needs pahole, which only installing the kernel's headers would bring.
-  if ! MAKEFLAGS=CONFIG_DEBUG_INFO_BTF_MODULES= \
-    "$cache_dir/dkms/usr/sbin/dkms" build "ptrace-bts/$BTS_VERSION" -k "$release" \
-    --kernelsourcedir "$kernel_dir/build/" --sourcetree "$root/usr/src" --dkmstree "$scratch/dkms"; then
+  if ! dkms_build "$release" "$kernel_dir/build/"; then
     cat "dkms/ptrace-bts/$BTS_VERSION/build/make.log"
     die "DKMS could not build the module for Linux $series"
   fi
@@ -69,5 +90,6 @@ unpack_packages
 record_a_program
 build_examples
 cached "$cache_dir/dkms" unpack_dkms
+check_skipped_kernels
 check_module 6.1 plain trap
 check_module 6.12 intel hardware trap

@@ -4,8 +4,13 @@
 #include <algorithm>
 #include <array>
 #include <random>
+#include <vector>
 
 #include <gtest/gtest.h>
+
+extern "C" {
+#include "insn.h"
+}
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size);
 
@@ -35,6 +40,26 @@ TEST(classifier, agrees_with_zydis_on_every_opcode_in_every_mode) {
   for (const std::uint8_t mode : {0, 1, 2}) {
     EXPECT_EXIT(sweep_opcodes(mode), testing::ExitedWithCode(0), "");
   }
+}
+
+bts_insn classify(const std::vector<std::uint8_t>& bytes, unsigned mode_bits = 64) {
+  return bts_insn_classify(bytes.data(), bytes.size(), mode_bits);
+}
+
+// Zydis 4.0 does not know Intel APX.
+TEST(classifier, sees_through_the_rex2_prefix) {
+  EXPECT_EQ(classify({0xd5, 0x10, 0xff, 0xd0}).kind, BTS_INSN_BRANCH);        // call *%r16
+  EXPECT_EQ(classify({0x3e, 0xd5, 0x11, 0xff, 0x27}).kind, BTS_INSN_BRANCH);  // notrack jmp *(%r31)
+  EXPECT_EQ(classify({0xd5, 0x00, 0xa1, 0, 0, 0, 0, 0, 0, 0, 0}).kind, BTS_INSN_BRANCH);  // jmpabs
+  EXPECT_EQ(classify({0xd5, 0x00, 0xc3}).kind, BTS_INSN_BRANCH);                          // ret
+  EXPECT_EQ(classify({0xd5, 0x80, 0x05}).kind, BTS_INSN_SYSCALL);
+  EXPECT_EQ(classify({0xd5, 0x00, 0x9c}).kind, BTS_INSN_PUSHF);
+  EXPECT_EQ(classify({0xd5, 0x10, 0x8e, 0xd0}).length, 4);             // mov %r16d, %ss
+  EXPECT_EQ(classify({0xd5, 0x10, 0xff, 0xc0}).kind, BTS_INSN_PLAIN);  // inc %r16d
+  EXPECT_EQ(classify({0xd5, 0x90, 0xc3, 0x00}).kind, BTS_INSN_PLAIN);  // movnti %eax, (%r16)
+  EXPECT_EQ(classify({0xd5, 0x80, 0xa1}).kind, BTS_INSN_PLAIN);        // pop %fs
+  EXPECT_EQ(classify({0xd5, 0x10}).kind, BTS_INSN_TRUNCATED);
+  EXPECT_EQ(classify({0xd5, 0x10, 0xff, 0xd0}, 32).kind, BTS_INSN_PLAIN);  // aad $16
 }
 
 }  // namespace
