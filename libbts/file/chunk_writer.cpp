@@ -2,6 +2,7 @@
 #include "file/chunk_writer.hpp"
 
 #include <sys/random.h>
+#include <zstd_errors.h>
 
 #include <new>
 
@@ -75,9 +76,16 @@ result<chunk_location> chunk_writer::append(chunk_header header,
 result<void> chunk_writer::compress_onto_buffer(byte_view part) {
   const std::size_t start = buffer_.size();
   buffer_.resize(start + ZSTD_compressBound(part.size()));
-  const std::size_t size =
-      ZSTD_compressCCtx(compressor_.get(), &buffer_[start], buffer_.size() - start, part.data(),
-                        part.size(), compression_level);
+  const auto compress = [&] {
+    return ZSTD_compressCCtx(compressor_.get(), &buffer_[start], buffer_.size() - start,
+                             part.data(), part.size(), compression_level);
+  };
+  std::size_t size = compress();
+  // zstd allocates with malloc. As with operator new, the program gets its chance to make room.
+  while (ZSTD_getErrorCode(size) == ZSTD_error_memory_allocation && std::get_new_handler()) {
+    std::get_new_handler()();
+    size = compress();
+  }
   if (ZSTD_isError(size))
     return make_error(error_code::system,
                       std::string("cannot compress the trace: ") + ZSTD_getErrorName(size));

@@ -4,7 +4,7 @@ target_compile_options(record_subject PRIVATE -O1 -g -ffreestanding -fno-pie -fn
 target_link_options(record_subject PRIVATE -static -nostdlib -no-pie)
 
 bts_add_test(record_test
-  command_test.cpp process.cpp recording.cpp signal_test.cpp trace_test.cpp)
+  command_test.cpp limits_test.cpp process.cpp recording.cpp signal_test.cpp trace_test.cpp)
 target_compile_definitions(record_test PRIVATE SUBJECT="$<TARGET_FILE:record_subject>")
 add_dependencies(record_test btstrace record_subject subject_narrow)
 

@@ -6,5 +6,5 @@ set -euo pipefail
 
 "${0%/*}/privilege_test.sh" "$1" "$2"
 "$1" doctor | grep -E 'trap +works'
-# The two left out take long under emulation, and test nothing that depends on the source.
-"$3" --gtest_filter='*/trap-*holds_no_memory*:*every_signal*'
+# Those left out take long under emulation, and test nothing that depends on the source.
+"$3" --gtest_filter='*/trap-*holds_no_memory*:*every_signal*:*doctor_says*'

@@ -46,6 +46,12 @@ expect 0 'CapPrm:.0{16}' as_nobody ./gifted record -o /dev/null grep CapPrm /pro
 expect 0 'CAP_SYS_PTRACE +missing.*CAP_IPC_LOCK +missing.*ulimit -l' as_nobody ./btstrace doctor
 expect 125 CAP_SYS_PTRACE as_nobody ./btstrace "${record[@]}" -p $$
 
+# At Yama's level 1 it may attach to its own child, which a second process may not.
+echo 1 >/proc/sys/kernel/yama/ptrace_scope
+# shellcheck disable=SC2016  # The inner shell expands them.
+expect 0 'is killed too.*wrote' as_nobody sh -c 'sleep 1000 >&- 2>&- & exec "$@" -p $!' sh \
+  ./btstrace "${record[@]}" --duration 10ms
+
 cp subject raised
 chmod u+s raised
 expect 0 'raised is setuid' as_nobody ./btstrace "${record[@]}" ./raised

@@ -2,6 +2,7 @@
 // Snapshots, detaching, terminals and job control.
 #include <fcntl.h>
 #include <sys/wait.h>
+#include <termios.h>
 
 #include <csignal>
 
@@ -83,7 +84,6 @@ TEST_P(recording_by_source, attaches_and_detaches_at_ctrl_c) {
   for (const char* mode : {"--last=64k", "--all"}) {
     // As in the background of a script.
     process recorder(record({mode, "-p", std::to_string(pid)}), [] { signal(SIGINT, SIG_IGN); });
-    if (source != "trap") recorder.await_message("killed with SIGKILL");
     recorder.await_message("attached");
     kill(recorder.pid(), SIGTSTP);
     recorder.await_message("not suspending");
@@ -157,6 +157,24 @@ TEST_P(recording_by_source, shows_progress_on_a_terminal_and_leaves_ctrl_c_to_th
   recorder.send("lq");
   EXPECT_EQ(recorder.finish().status, quit_status);
   EXPECT_EQ(hottest_count(saved()), loop_branches);
+}
+
+TEST_P(recording_by_source, shows_progress_on_a_terminal_and_detaches_at_its_ctrl_c) {
+  process program({subject});
+  const pid_t pid = ask_pid(program);
+  terminal screen;
+  process recorder(record({"--all", "-p", std::to_string(pid)}), [&screen] {
+    screen.adopt();
+    termios modes{};
+    tcgetattr(STDERR_FILENO, &modes);
+    modes.c_lflag |= TOSTOP;
+    tcsetattr(STDERR_FILENO, TCSANOW, &modes);
+  });
+  screen.await_text(" so far");
+  screen.type('\x03');
+  screen.await_text("wrote ");
+  EXPECT_EQ(recorder.finish().status, 0);
+  expect_running_untraced(program);
 }
 
 TEST_P(recording_by_source, stops_and_continues_with_its_job) {

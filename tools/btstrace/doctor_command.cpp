@@ -4,12 +4,10 @@
 #include <sys/resource.h>
 
 #include <cstdio>
-#include <cstdlib>
 
 #include <fmt/core.h>
 
 #include "privileges.hpp"
-#include "record/process_status.hpp"
 #include "subcommand.hpp"
 
 namespace bts::tool {
@@ -19,12 +17,6 @@ void print_finding(std::string_view subject, std::string_view finding,
                    std::string_view remedy = {}) {
   std::fputs(fmt::format("  {:<16}{}\n", subject, finding).c_str(), stdout);
   if (!remedy.empty()) std::fputs(fmt::format("  {:<16}to do: {}\n", "", remedy).c_str(), stdout);
-}
-
-std::optional<long long> read_setting(const std::string& name) {
-  const std::string text = read_proc_file("/proc/sys/kernel/" + name);
-  if (text.empty()) return std::nullopt;
-  return std::strtoll(text.c_str(), nullptr, 10);
 }
 
 // Returns the fastest source that works.
@@ -51,7 +43,7 @@ void check_ptrace_capability() {
 
 // Documentation/admin-guide/LSM/Yama.rst in the kernel's source gives the levels.
 void check_yama() {
-  const auto scope = read_setting("yama/ptrace_scope");
+  const auto scope = read_kernel_setting("yama/ptrace_scope");
   if (!scope) return print_finding("Yama", "not in use");
   const std::string setting = fmt::format("ptrace_scope is {}: ", *scope);
   const char* relax = "use sudo, or run 'sudo sysctl kernel.yama.ptrace_scope=0'";
@@ -80,7 +72,7 @@ void check_locked_memory() {
 }
 
 void check_ring_limit() {
-  if (const auto bytes = read_setting("bts_max_size"))
+  if (const auto bytes = read_kernel_setting("bts_max_size"))
     print_finding("Module",
                   fmt::format("kernel.bts_max_size allows rings of {} KiB", *bytes / 1024));
 }

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <csignal>
 #include <new>
 #include <string>
 #include <vector>
@@ -21,12 +22,19 @@ void occupy_closed_standard_descriptors() {
     if (fcntl(fd, F_GETFD) < 0) open("/dev/null", O_RDONLY | O_CLOEXEC);
 }
 
+// A write beyond `ulimit -f` then fails, and is reported. Ignoring the signal would do that too,
+// but a launched program would inherit it, while exec takes a handler away.
+void survive_the_file_size_limit() {
+  if (std::signal(SIGXFSZ, [](int) {}) == SIG_IGN) std::signal(SIGXFSZ, SIG_IGN);
+}
+
 }  // namespace
 
 int main(int argc, char** argv) {
   using namespace bts::tool;
 
   occupy_closed_standard_descriptors();
+  survive_the_file_size_limit();
   const std::vector<std::string> words(argv + std::min(argc, 1), argv + argc);
   const auto entry =
       std::ranges::find(subcommands(), words.empty() ? "" : words[0], &subcommand_entry::name);

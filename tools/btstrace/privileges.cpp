@@ -5,13 +5,16 @@
 #include <sys/capability.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 #include <cerrno>
+#include <cstdlib>
 #include <memory>
 #include <string>
 
-#include "record/process_status.hpp"
+#include "support/proc_files.hpp"
 
 namespace bts::tool {
 namespace {
@@ -36,6 +39,14 @@ std::string forbidden_in(const capability_set& set) {
     names.append(names.empty() ? "" : ", ").append(name ? name.get() : "?");
   }
   return names;
+}
+
+// `field` is Uid or Gid, which list the real id and then the effective one.
+std::optional<unsigned> effective_id(const proc_status& status, std::string_view field) {
+  const std::string ids(status.text(field));
+  const std::size_t tab = ids.find('\t');
+  if (tab == std::string::npos) return std::nullopt;
+  return std::strtoul(&ids[tab], nullptr, 10);
 }
 
 }  // namespace
@@ -71,6 +82,48 @@ bool is_in_user_namespace() {
   constexpr ino_t initial = 0xeffffffd;  // The kernel's PROC_USER_INIT_INO.
   struct stat own{};
   return stat("/proc/self/ns/user", &own) == 0 && own.st_ino != initial;
+}
+
+std::optional<uid_t> effective_user_of(pid_t pid) {
+  return effective_id(proc_status(pid), "Uid");
+}
+
+std::optional<long long> read_kernel_setting(const std::string& name) {
+  const auto text = read_whole_file("/proc/sys/kernel/" + name);
+  if (!text) return std::nullopt;
+  return std::strtoll(text->c_str(), nullptr, 10);
+}
+
+std::vector<std::string> read_proc_strings(const std::string& path) {
+  const auto text = read_whole_file(path);
+  std::vector<std::string> strings;
+  for (std::size_t at = 0; text && at < text->size(); at += strings.back().size() + 1)
+    strings.emplace_back(&(*text)[at]);
+  return strings;
+}
+
+std::optional<std::string> privilege_lost_to_tracing(pid_t pid) {
+  const std::string link = proc_path(pid, "exe");
+  struct stat file{};
+  if (stat(link.c_str(), &file) != 0) return std::nullopt;
+  const bool sets_user = (file.st_mode & S_ISUID) != 0;
+  const bool sets_group = (file.st_mode & S_ISGID) != 0 && (file.st_mode & S_IXGRP) != 0;
+  const bool has_capabilities = getxattr(link.c_str(), "security.capability", nullptr, 0) > 0;
+  if (!sets_user && !sets_group && !has_capabilities) return std::nullopt;
+
+  const proc_status status(pid);
+  struct statvfs mount{};
+  const bool is_nosuid = statvfs(link.c_str(), &mount) == 0 && (mount.f_flag & ST_NOSUID) != 0;
+  if (is_nosuid || status.number("NoNewPrivs") == 1) return std::nullopt;
+  const char* grant = nullptr;
+  if (has_capabilities && status.number("CapPrm", 16) == 0) grant = "has file capabilities";
+  if (sets_group && effective_id(status, "Gid") != file.st_gid) grant = "is setgid";
+  if (sets_user && effective_id(status, "Uid") != file.st_uid) grant = "is setuid";
+  if (!grant) return std::nullopt;
+
+  const std::string path = read_link(link);
+  return (path.empty() ? link : path) + " " + grant +
+         ", but runs without that privilege while it is traced; record as root to keep it";
 }
 
 }  // namespace bts::tool

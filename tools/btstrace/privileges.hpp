@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: MIT
-// The privileges that the tool may hold.
+// The privileges of the tool, and of the programs that it traces.
 #pragma once
+
+#include <sys/types.h>
 
 #include <optional>
 #include <string>
@@ -27,5 +29,18 @@ bool has_capability(int capability);
 
 // If so, no capability lifts a resource limit.
 bool is_in_user_namespace();
+
+// Nothing if the process is gone.
+std::optional<uid_t> effective_user_of(pid_t pid);
+
+// The number in /proc/sys/kernel/NAME, if this kernel has that setting.
+std::optional<long long> read_kernel_setting(const std::string& name);
+
+// The strings of /proc/PID/cmdline or /proc/PID/environ; none if it can't be read.
+std::vector<std::string> read_proc_strings(const std::string& path);
+
+// If the program that `pid` has just executed would have gained privileges, had it not been traced:
+// a sentence that says so.
+std::optional<std::string> privilege_lost_to_tracing(pid_t pid);
 
 }  // namespace bts::tool

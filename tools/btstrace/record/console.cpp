@@ -15,11 +15,6 @@ namespace {
 
 constexpr std::chrono::milliseconds progress_interval(250);
 
-bool is_background_job() {
-  const pid_t foreground = tcgetpgrp(STDERR_FILENO);
-  return foreground > 0 && foreground != getpgrp();
-}
-
 std::string describe_bytes(std::uint64_t count) {
   if (count < 1024) return fmt::format("{} bytes", count);
   double amount = static_cast<double>(count) / 1024;
@@ -32,6 +27,11 @@ std::string describe_bytes(std::uint64_t count) {
 
 std::string describe_amount(std::uint64_t records, std::uint64_t bytes) {
   return fmt::format("{} record{} ({})", records, records == 1 ? "" : "s", describe_bytes(bytes));
+}
+
+bool console::is_background_job() const {
+  const pid_t foreground = tcgetpgrp(STDERR_FILENO);
+  return foreground > 0 && foreground != job_;
 }
 
 void console::inform(std::string_view text) {

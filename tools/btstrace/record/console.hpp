@@ -1,12 +1,14 @@
 // SPDX-License-Identifier: MIT
-// What the recorder says on standard error.
+// What the tool says on standard error.
 #pragma once
+
+#include <unistd.h>
 
 #include <cstdint>
 #include <string>
 #include <string_view>
 
-#include "record/signal_inbox.hpp"
+#include "record/signals.hpp"
 
 namespace bts::tool {
 
@@ -24,7 +26,10 @@ class console {
   [[nodiscard]] moment next_progress() const { return next_progress_; }
 
  private:
+  [[nodiscard]] bool is_background_job() const;
+
   bool quiet_;
+  pid_t job_ = getpgrp();  // The process group that the shell knows, which the tracer may leave.
   bool progress_shown_ = false;
   moment next_progress_ = never;
 };

@@ -1,15 +1,16 @@
 // SPDX-License-Identifier: MIT
 // btstrace record
-#include <sys/resource.h>
 #include <sys/wait.h>
 
 #include <cerrno>
 
 #include "messages.hpp"
 #include "privileges.hpp"
-#include "record/process_status.hpp"
-#include "record/recorder.hpp"
+#include "record/recording_loop.hpp"
+#include "record/resources.hpp"
+#include "record/second_process.hpp"
 #include "subcommand.hpp"
+#include "support/proc_files.hpp"
 #include "views/crash_report.hpp"
 
 namespace bts::tool {
@@ -32,14 +33,6 @@ int status_as_a_shell_gives(int wait_status) {
 int status_for_failed_start(const error& failure) {
   if (failure.code != error_code::cannot_execute) return own_failure;
   return failure.system_errno == ENOENT ? no_such_program : not_executable;
-}
-
-// A session holds descriptors for each process. The program has its own limit by now.
-void raise_descriptor_limit() {
-  rlimit limit{};
-  if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
-  limit.rlim_cur = limit.rlim_max;
-  setrlimit(RLIMIT_NOFILE, &limit);
 }
 
 // For a launched program that is no longer traced.
@@ -82,18 +75,21 @@ class record_command final : public subcommand {
       return fail({error_code::invalid_argument, fault, "see 'btstrace record --help'"},
                   own_failure);
     plan_.launched = !pid_;
+    reserves spare;
     auto writer = trace_writer::create(path_);
     if (!writer) return fail(writer.error(), own_failure);
     console messages(quiet_);
     trace_keeper keeper(*std::move(writer), path_, all_, messages);
 
     const signal_inbox signals;
-    auto traced = start(keeper, signals);
+    const bool splits = pid_ && second_process_can_attach(*pid_);
+    if (splits)
+      if (const auto split = continue_in_second_process(own_failure); !split)
+        return fail(split.error(), own_failure);
+    auto traced = within_memory([&] { return start(keeper, signals, spare); });
     if (!traced) return fail(traced.error(), status_for_failed_start(traced.error()));
-    const auto command =
-        pid_ ? read_proc_strings("/proc/" + std::to_string(*pid_) + "/cmdline") : command_;
-    keeper.begin(*traced, command);
-    if (pid_) announce_attachment(*traced, messages);
+    keeper.begin(*traced, pid_ ? read_proc_strings(proc_path(*pid_, "cmdline")) : command_);
+    if (pid_) announce_attachment(*traced, splits, messages);
     signals.open();
     return record(*traced, keeper, messages);
   }
@@ -110,41 +106,44 @@ class record_command final : public subcommand {
     return {};
   }
 
-  result<session> start(trace_keeper& keeper, const signal_inbox& signals) const {
+  result<session> start(trace_keeper& keeper, const signal_inbox& signals,
+                        const reserves& spare) const {
     session_options options;
     options.source = source_;
     options.ring_records = last_.value_or(options.ring_records);
     options.schedule_records = schedule_;
     options.stop_at_exec = true;
     keeper.connect(options);
-    if (pid_) {
-      raise_descriptor_limit();
-      return session::attach(*pid_, options);
-    }
-    const auto restore = [&signals] { signals.restore_inherited_state(); };
-    auto launched = session::launch({command_, environment_before_loader(), restore}, options);
-    raise_descriptor_limit();
-    return launched;
+    if (pid_) return session::attach(*pid_, options);
+    const auto restore = [&] {
+      signals.restore_inherited_state();
+      spare.restore_inherited_limit();
+    };
+    return session::launch({command_, environment_before_loader(), restore}, options);
   }
 
-  static void announce_attachment(const session& traced, console& messages) {
+  static void announce_attachment(const session& traced, bool splits, console& messages) {
     const std::string pid = std::to_string(traced.pid());
     const std::string source(name(traced.source()));
-    if (traced.source() == source_kind::step || traced.source() == source_kind::translate)
+    if (!splits &&
+        (traced.source() == source_kind::step || traced.source() == source_kind::translate))
       messages.warning("under " + source + ", process " + pid +
                        " is killed too if btstrace is killed with SIGKILL");
     messages.inform("attached to process " + pid + "; Ctrl-C saves and detaches");
   }
 
   int record(session& traced, trace_keeper& keeper, console& messages) const {
-    recorder loop(traced, keeper, messages, plan_);
-    const result<void> ran = loop.run();
+    recording_loop loop(traced, keeper, messages, plan_);
+    const result<void> ran = within_memory([&] { return loop.run(); });
+    reserves::release();
     signal_inbox::take();  // Stops the timer.
     messages.erase_progress();
     const auto [wait_status, ending_signal] = loop.outcome();
 
-    const result<void> detached = traced.finished() ? result<void>() : traced.detach();
-    const result<void> saved = keeper.finish(traced, wait_status);
+    if (!ran) keeper.cut_short(ran.error());
+    const result<void> detached =
+        within_memory([&] { return traced.finished() ? result<void>() : traced.detach(); });
+    const result<void> saved = within_memory([&] { return keeper.finish(traced, wait_status); });
     if (!saved) say(saved.error().text());
     if (!ran && (saved || ran.error().message != saved.error().message)) say(ran.error().text());
     if (!detached) return fail(detached.error(), own_failure);

@@ -1,10 +1,12 @@
 // SPDX-License-Identifier: MIT
-#include "record/recorder.hpp"
+#include "record/recording_loop.hpp"
 
 #include <algorithm>
 #include <utility>
 
-#include "record/process_status.hpp"
+#include "privileges.hpp"
+#include "record/resources.hpp"
+#include "support/proc_files.hpp"
 
 namespace bts::tool {
 namespace {
@@ -17,7 +19,7 @@ constexpr unsigned most_ready_stops = 1000;
 
 }  // namespace
 
-result<void> recorder::run() {
+result<void> recording_loop::run() {
   if (plan_.duration) duration_over_ = steady_clock::now() + *plan_.duration;
   if (keeper_->streams()) console_->start_progress();
   if (plan_.launched)
@@ -27,6 +29,7 @@ result<void> recorder::run() {
 
   while (!session_->finished() && !leaving_) {
     BTS_TRY(keeper_->writer().status());
+    BTS_TRY(reserves::status());
     const std::optional<stop> stopped = BTS_TRY(session_->wait_once());
     const bool has_mail = signal_inbox::has_mail();
     if (has_mail)
@@ -38,7 +41,7 @@ result<void> recorder::run() {
   return {};
 }
 
-result<void> recorder::serve_ready_stops() {
+result<void> recording_loop::serve_ready_stops() {
   for (unsigned served = 0; served < most_ready_stops && !session_->finished(); ++served) {
     const std::optional<stop> stopped = BTS_TRY(session_->poll());
     if (!stopped) break;
@@ -47,7 +50,7 @@ result<void> recorder::serve_ready_stops() {
   return {};
 }
 
-result<void> recorder::serve(const stop& stopped) {
+result<void> recording_loop::serve(const stop& stopped) {
   awaited_.erase(stopped.tid);
   switch (stopped.reason) {
     case stop_reason::exited:
@@ -71,7 +74,7 @@ result<void> recorder::serve(const stop& stopped) {
   }
 }
 
-result<void> recorder::resume(pid_t tid, int signal) {
+result<void> recording_loop::resume(pid_t tid, int signal) {
   if (snapshot_due_) {
     held_[tid] = signal;
     return {};
@@ -82,18 +85,18 @@ result<void> recorder::resume(pid_t tid, int signal) {
   return resumed;
 }
 
-void recorder::program_ended(int wait_status) {
+void recording_loop::program_ended(int wait_status) {
   outcome_.wait_status = wait_status;
   if (plan_.waits_for_descendants) return;
   patience_over_ = steady_clock::now() + descendant_patience;
   set_alarm();
 }
 
-void recorder::on_signal(const received_signal& signal) {
+void recording_loop::on_signal(const received_signal& signal) {
   if (signal.number == SIGUSR1) {
     begin_snapshot();
   } else if (plan_.launched && !outcome_.wait_status) {
-    job_.recorder_got(signal);
+    job_.tool_got(signal);
   } else if (is_stop_signal(signal.number)) {
     // Saying so at SIGTTOU would raise it again.
     if (signal.number == SIGTSTP)
@@ -104,7 +107,7 @@ void recorder::on_signal(const received_signal& signal) {
   }
 }
 
-result<void> recorder::check_deadlines() {
+result<void> recording_loop::check_deadlines() {
   // On a busy machine, the stop that shows a signal to be the program's too may still be waiting.
   if (steady_clock::now() >= job_.next_deadline()) BTS_TRY(serve_ready_stops());
   if (const auto signal = job_.take_stop_signal()) {
@@ -127,22 +130,23 @@ result<void> recorder::check_deadlines() {
   return {};
 }
 
-void recorder::set_alarm() const {
+void recording_loop::set_alarm() const {
   signal_inbox::wake_at(std::min({duration_over_, patience_over_, snapshot_due_.value_or(never),
                                   job_.next_deadline(), console_->next_progress()}));
 }
 
 // Threads that sleep are left alone: an interrupt would make some system calls fail with EINTR.
-void recorder::begin_snapshot() {
+void recording_loop::begin_snapshot() {
   if (snapshot_due_) return;
   snapshot_due_ = steady_clock::now() + snapshot_patience;
   if (keeper_->streams() || session_->source() == source_kind::step) return;
   for (const thread_info& thread : session_->threads())
-    if (!thread.ended && process_status(thread.tid).is_running() && session_->interrupt(thread.tid))
+    if (!thread.ended && proc_status(thread.tid).text("State").starts_with('R') &&
+        session_->interrupt(thread.tid))
       awaited_.insert(thread.tid);
 }
 
-result<void> recorder::end_snapshot() {
+result<void> recording_loop::end_snapshot() {
   const auto saved = keeper_->snapshot(*session_);
   if (!saved && keeper_->writer().status())
     console_->warning("no snapshot: " + saved.error().text());

@@ -9,7 +9,7 @@
 #include <bts/session.hpp>
 
 #include "record/console.hpp"
-#include "record/job_signals.hpp"
+#include "record/signals.hpp"
 #include "record/trace_keeper.hpp"
 
 namespace bts::tool {
@@ -22,12 +22,13 @@ struct recording_plan {
 
 struct recording_outcome {
   std::optional<int> wait_status;  // Of the program, if it ended while it was traced.
-  int ending_signal = 0;           // What the recorder was told to leave by, if anything.
+  int ending_signal = 0;           // What the tool was told to leave by, if anything.
 };
 
-class recorder {
+class recording_loop {
  public:
-  recorder(session& traced, trace_keeper& keeper, console& messages, const recording_plan& plan)
+  recording_loop(session& traced, trace_keeper& keeper, console& messages,
+                 const recording_plan& plan)
       : session_(&traced), keeper_(&keeper), console_(&messages), plan_(plan), job_(traced.pid()) {}
 
   // Threads that are still alive when it returns are still traced.

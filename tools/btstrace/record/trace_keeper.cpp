@@ -6,7 +6,7 @@
 
 #include <bts/jit_map.hpp>
 
-#include "record/process_status.hpp"
+#include "privileges.hpp"
 
 namespace bts::tool {
 namespace {
@@ -23,8 +23,7 @@ void trace_keeper::connect(session_options& options) {
   // A server may give up root before it compiles anything, and is gone when its map is copied.
   options.on_code_change = [this](const code_change& change) {
     if (!change.mapping || change.mapping->has_file) return;
-    if (const auto user = process_status(change.pid).effective_user())
-      jit_users_[change.pid] = *user;
+    if (const auto user = effective_user_of(change.pid)) jit_users_[change.pid] = *user;
   };
 }
 
@@ -35,11 +34,15 @@ void trace_keeper::on_notice(const notice& said) {
     run_.failures.push_back(said.text);
 }
 
+void trace_keeper::cut_short(const error& cause) {
+  run_.failures.push_back("the recording ended early: " + cause.message);
+}
+
 void trace_keeper::begin(const session& traced, std::vector<std::string> command) {
   run_.command = std::move(command);
   run_.source = traced.source();
   run_.pid = traced.pid();
-  first_user_ = process_status(traced.pid()).effective_user().value_or(geteuid());
+  first_user_ = effective_user_of(traced.pid()).value_or(geteuid());
   writer_.describe(run_);
   if (streams_) (void)writer_.publish();  // The writer remembers a failure.
 }
@@ -69,7 +72,7 @@ void trace_keeper::thread_exited(session& traced, const stop& exit) {
 std::string trace_keeper::read_jit_map_of(pid_t pid) {
   const auto known = jit_users_.find(pid);
   const uid_t last_user = known == jit_users_.end() ? first_user_ : known->second;
-  auto names = read_jit_map(pid, process_status(pid).effective_user().value_or(last_user));
+  auto names = read_jit_map(pid, effective_user_of(pid).value_or(last_user));
   if (names) return *std::move(names);
   if (names.error().code != error_code::not_found) console_->warning(names.error().text());
   return {};

@@ -28,6 +28,8 @@ class trace_keeper {
   // The program has started: from here on an older trace may be replaced.
   void begin(const session& traced, std::vector<std::string> command);
   void thread_exited(session& traced, const stop& exit);
+  // Notes in the trace why it ends before the program does.
+  void cut_short(const error& cause);
 
   result<void> snapshot(session& traced);
   // `wait_status` is the program's, unless it runs on.
