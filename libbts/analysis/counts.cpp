@@ -18,9 +18,21 @@ struct place_pair {
   }
 };
 
+// A straight line and the branch that ends it, by where they are in their files.
+struct step_in_files {
+  file_position start;
+  std::uint64_t length = 0;  // Up to the branch.
+  file_position target;
+  bool operator==(const step_in_files&) const = default;
+  [[nodiscard]] std::uint64_t hash() const {
+    return mix_words(start.offset, length, target.offset);
+  }
+};
+
 class execution_counter {
  public:
-  explicit execution_counter(resolver::implementation& code) : code_(code) {}
+  execution_counter(resolver::implementation& code, bool joins_mappings)
+      : code_(code), joins_mappings_(joins_mappings) {}
 
   void count(thread_id thread) {
     thread_ = thread;
@@ -83,6 +95,26 @@ class execution_counter {
                                const record& entry) {
     settle(step);
     sequence_range valid = all_time;
+    const auto key = joins_mappings_ ? find_in_files(sequence, start, entry, valid) : std::nullopt;
+    if (!key) {
+      step = resolve_step(sequence, start, entry);
+      return;
+    }
+    const auto [first_seen, is_new] = steps_in_files_.find_or_add(*key);
+    if (is_new) first_seen = resolve_step(sequence, start, entry);
+    step = {0, first_seen.edge, first_seen.range, valid.total};
+  }
+
+  std::optional<step_in_files> find_in_files(sequence_number sequence, std::uint64_t start,
+                                             const record& entry, sequence_range& valid) {
+    const auto first = code_.position_in_file(thread_, sequence, start, entry.from(), valid);
+    const auto target = code_.position_in_file(thread_, sequence, entry.to(), entry.to(), valid);
+    if (!first || !target) return std::nullopt;
+    return step_in_files{*first, entry.from() - start, *target};
+  }
+
+  tally resolve_step(sequence_number sequence, std::uint64_t start, const record& entry) {
+    sequence_range valid = all_time;
     const resolved_branch taken = code_.resolve(thread_, sequence, *entry.as_branch(), valid);
     const auto [edge, is_new] =
         edges_.find_or_add({taken.from, taken.to, static_cast<std::uint64_t>(taken.kind)});
@@ -91,7 +123,7 @@ class execution_counter {
       totals_.edges.push_back({taken.from, taken.to, taken.kind});
     }
     const index range = find_range(sequence, start, entry.from(), true, valid);
-    step = {0, edge, range, valid.total};
+    return {0, edge, range, valid.total};
   }
 
   index find_range(sequence_number sequence, std::uint64_t start, std::uint64_t end,
@@ -112,9 +144,11 @@ class execution_counter {
   }
 
   resolver::implementation& code_;
+  bool joins_mappings_;
   thread_id thread_{};
   std::uint64_t start_ = unknown_start;
   flat_map<line_step, tally> steps_;
+  flat_map<step_in_files, tally> steps_in_files_;
   flat_map<place_pair, index> edges_;
   flat_map<place_pair, index> ranges_;
   execution_counts totals_;
@@ -140,7 +174,13 @@ bool decode_range(resolver::implementation& code, const range_count& range,
 }  // namespace
 
 execution_counts count_execution(resolver& code, std::span<const thread_id> threads) {
-  execution_counter counter(code.internals());
+  execution_counter counter(code.internals(), false);
+  for (const thread_id thread : threads) counter.count(thread);
+  return counter.finish();
+}
+
+execution_counts count_execution_by_file(resolver& code, std::span<const thread_id> threads) {
+  execution_counter counter(code.internals(), true);
   for (const thread_id thread : threads) counter.count(thread);
   return counter.finish();
 }

@@ -28,26 +28,29 @@ void name_place(known_place& where, function_info* jit_name) {
 }  // namespace
 
 resolver::implementation::implementation(const trace& source, symbol_options options)
-    : source_(source), finder_(std::move(options)), recent_(recent_places) {
-  for (thread_info& thread : source.threads()) threads_[thread.id] = std::move(thread);
+    : source_(source),
+      modules_(std::make_shared<module_set>(std::move(options), nullptr)),
+      threads_(list_threads(source)),
+      recent_(recent_places) {}
+
+resolver::implementation::implementation(const trace& source, const implementation& other)
+    : source_(source),
+      modules_(other.modules_),
+      threads_(&source == &other.source_ ? other.threads_ : list_threads(source)),
+      recent_(recent_places) {}
+
+auto resolver::implementation::list_threads(const trace& source)
+    -> std::shared_ptr<const thread_map> {
+  auto threads = std::make_shared<thread_map>();
+  for (thread_info& thread : source.threads()) (*threads)[thread.id] = std::move(thread);
+  return threads;
 }
 
 resolver::implementation::thread_view& resolver::implementation::view_of(thread_id thread) {
   if (const auto found = views_.find(thread); found != views_.end()) return found->second;
-  const thread_info& info = threads_[thread];
-  thread_view view{{source_.events(thread), info.is_32_bit}, jit_names_of(info.pid)};
+  const thread_info info = threads_->contains(thread) ? threads_->at(thread) : thread_info();
+  thread_view view{{source_.events(thread), info.is_32_bit}, modules_->jit_names_of(info.pid)};
   return views_.emplace(thread, std::move(view)).first->second;
-}
-
-jit_names* resolver::implementation::jit_names_of(pid_t pid) {
-  const auto [entry, is_new] = jit_names_.try_emplace(pid);
-  const auto& read_map = finder_.options().jit_map;
-  if (const std::string_view text = is_new && read_map ? read_map(pid) : ""; !text.empty()) {
-    entry->second = std::make_unique<jit_names>(text);
-    if (const std::string complaint = entry->second->complaint(); !complaint.empty())
-      finder_.warn("perf-" + std::to_string(pid) + ".map: " + complaint);
-  }
-  return entry->second.get();
 }
 
 code_module& resolver::implementation::module_of(thread_id thread, const code_state& state) {
@@ -61,9 +64,7 @@ code_module& resolver::implementation::module_of(thread_id thread, const code_st
     saved = saved_bytes(thread, state.valid.oldest, mapping.start,
                         std::min(mapping.end - mapping.start, max_vdso_bytes), valid);
   }
-  const std::tuple key(mapping.path, mapping.build_id, mapping.code_checksum, mapping.image_offset,
-                       mapping.has_file, state.is_32_bit);
-  module = &modules_.try_emplace(key, mapping, saved, finder_).first->second;
+  module = &modules_->module_of(mapping, state.is_32_bit, saved);
   return *module;
 }
 
@@ -75,6 +76,22 @@ std::span<const std::uint8_t> resolver::implementation::code(thread_id thread,
       state.copy ? std::span(state.copy->contents).subspan(address - state.copy->address)
                  : module_of(thread, state).code(*state.mapping, address);
   return rest.first(std::min<std::uint64_t>(rest.size(), state.same_until - address));
+}
+
+std::optional<file_position> resolver::implementation::position_in_file(thread_id thread,
+                                                                        sequence_number sequence,
+                                                                        std::uint64_t first,
+                                                                        std::uint64_t last,
+                                                                        sequence_range& valid) {
+  const code_state state = timeline(thread).at(first, sequence);
+  // A change just after the record may already bear on its target.
+  const bool is_settled = !state.ambiguous && state.valid.total - 1 > sequence;
+  if (!state.mapping || state.copy || !is_settled || last < first || last >= state.same_until)
+    return std::nullopt;
+  const code_module& module = module_of(thread, state);
+  if (module.segments.empty()) return std::nullopt;
+  valid = overlap(valid, {state.valid.oldest, state.valid.total - 1});
+  return file_position{&module, first - state.mapping->start + state.mapping->file_offset};
 }
 
 // Zeroes stand for what was not saved.
@@ -186,6 +203,8 @@ branch_shape resolver::implementation::decode_shape(thread_id thread, sequence_n
 
 resolver::resolver(const trace& source, symbol_options options)
     : state_(std::make_unique<implementation>(source, std::move(options))) {}
+resolver::resolver(const trace& source, const resolver& other)
+    : state_(std::make_unique<implementation>(source, *other.state_)) {}
 resolver::resolver(resolver&&) noexcept = default;
 resolver& resolver::operator=(resolver&&) noexcept = default;
 resolver::~resolver() = default;

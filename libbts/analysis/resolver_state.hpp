@@ -5,7 +5,6 @@
 #include <deque>
 #include <map>
 #include <optional>
-#include <tuple>
 #include <unordered_map>
 #include <vector>
 
@@ -13,8 +12,7 @@
 
 #include "analysis/flat_map.hpp"
 #include "maps/code_timeline.hpp"
-#include "symbols/code_module.hpp"
-#include "symbols/jit_names.hpp"
+#include "symbols/module_set.hpp"
 
 namespace bts {
 
@@ -38,6 +36,13 @@ inline const known_place& known(const place& where) {
   return static_cast<const known_place&>(where);
 }
 
+// The same for a piece of code wherever, and in whichever process, its file was mapped.
+struct file_position {
+  const module_info* module = nullptr;
+  std::uint64_t offset = 0;
+  bool operator==(const file_position&) const = default;
+};
+
 class resolver::implementation {
  public:
   struct recent_place {
@@ -48,9 +53,14 @@ class resolver::implementation {
   };
 
   implementation(const trace& source, symbol_options options);
+  implementation(const trace& source, const implementation& other);
 
   [[nodiscard]] const trace& source() const { return source_; }
-  [[nodiscard]] const std::vector<std::string>& warnings() const { return finder_.warnings(); }
+  [[nodiscard]] const std::vector<std::string>& warnings() const {
+    return modules_->finder().warnings();
+  }
+  module_set& modules() { return *modules_; }
+  [[nodiscard]] std::size_t place_count() const { return places_.size(); }
   const code_timeline& timeline(thread_id thread) { return view_of(thread).timeline; }
 
   // The bytes from `address` on for which `state` holds; empty if they can't be had.
@@ -58,6 +68,12 @@ class resolver::implementation {
                                      std::uint64_t address);
   recent_place intern(thread_id thread, sequence_number sequence, std::uint64_t address,
                       code_state state);
+
+  // Makes no place, unlike locate(). Gives nothing unless the bytes from `first` to `last` come
+  // from one mapping of a file that was found. `valid` is narrowed as by resolve().
+  std::optional<file_position> position_in_file(thread_id thread, sequence_number sequence,
+                                                std::uint64_t first, std::uint64_t last,
+                                                sequence_range& valid);
 
   const known_place& locate(thread_id thread, sequence_number sequence, std::uint64_t address) {
     return *look_up(thread, sequence, address).where;
@@ -88,6 +104,7 @@ class resolver::implementation {
   }
 
  private:
+  using thread_map = std::unordered_map<thread_id, thread_info>;
   struct thread_view {
     code_timeline timeline;
     jit_names* jit = nullptr;
@@ -116,8 +133,8 @@ class resolver::implementation {
   recent_place look_up_slowly(thread_id thread, sequence_number sequence, std::uint64_t address);
   recent_place look_up_target(thread_id thread, sequence_number sequence, std::uint64_t address);
   branch_shape decode_shape(thread_id thread, sequence_number sequence, const known_place& where);
+  static std::shared_ptr<const thread_map> list_threads(const trace& source);
   thread_view& view_of(thread_id thread);
-  jit_names* jit_names_of(pid_t pid);
   code_module& module_of(thread_id thread, const code_state& state);
   bytes saved_bytes(thread_id thread, sequence_number sequence, std::uint64_t start,
                     std::uint64_t size, sequence_range& valid);
@@ -127,12 +144,9 @@ class resolver::implementation {
                                code_state& state);
 
   const trace& source_;
-  file_finder finder_;
-  std::unordered_map<thread_id, thread_info> threads_;
+  std::shared_ptr<module_set> modules_;
+  std::shared_ptr<const thread_map> threads_;
   std::unordered_map<thread_id, thread_view> views_;
-  std::unordered_map<pid_t, std::unique_ptr<jit_names>> jit_names_;
-  std::map<std::tuple<std::string, bytes, std::uint32_t, std::uint64_t, bool, bool>, code_module>
-      modules_;
   std::unordered_map<const code_mapping*, code_module*> module_of_mapping_;
   std::deque<known_place> places_;
   flat_map<place_key, const known_place*> place_index_;

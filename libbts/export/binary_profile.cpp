@@ -4,8 +4,8 @@
 #include <algorithm>
 #include <map>
 
-#include "export/binary_choice.hpp"
-#include "export/executed_spans.hpp"
+#include "export/export_job.hpp"
+#include "support/address_range.hpp"
 
 namespace bts::exporting {
 namespace {
@@ -20,7 +20,38 @@ struct binary_profile {
   std::map<address_pair, std::uint64_t> branches;
   std::map<address_pair, std::uint64_t> ranges;  // From the first instruction to the last.
   std::map<std::uint64_t, std::uint64_t> instructions;
+  // The branches that led to the start of a function, other than a loop within it.
+  std::map<address_pair, std::uint64_t> function_entries;
 };
+
+bool is_in_plt(const place& where) {
+  return where.function && where.function->origin == function_origin::plt_entry;
+}
+
+// AutoFDO counts an entry only if it comes from a function of the binary. Any other, such as a call
+// from a library, through the PLT or for a signal, is given as a branch from the entry to itself.
+template <typename AddressOf>
+std::map<address_pair, std::uint64_t> count_function_entries(const execution_counts& counts,
+                                                             AddressOf address_of) {
+  const auto is_entry = [&](const place* where) {
+    return address_of(where) != outside && where->is_function_entry() && !is_in_plt(*where);
+  };
+  std::map<address_pair, std::uint64_t> entries;
+  std::map<std::uint64_t, std::int64_t> from_elsewhere;
+  for (const range_count& range : counts.ranges)
+    if (is_entry(range.first))
+      from_elsewhere[address_of(range.first)] += static_cast<std::int64_t>(range.count);
+  for (const edge_count& edge : counts.edges) {
+    if (!is_entry(edge.to) || address_of(edge.from) == outside || is_in_plt(*edge.from)) continue;
+    from_elsewhere[address_of(edge.to)] -= static_cast<std::int64_t>(edge.count);
+    const bool is_call = edge.kind == branch_kind::call || edge.kind == branch_kind::indirect_call;
+    if (is_call || edge.from->function != edge.to->function)
+      entries[{address_of(edge.from), address_of(edge.to)}] += edge.count;
+  }
+  for (const auto& [address, count] : from_elsewhere)
+    if (count > 0) entries[{address, address}] += count;
+  return entries;
+}
 
 binary_profile profile_of(export_job& job, const execution_counts& counts,
                           const module_info* binary) {
@@ -31,10 +62,10 @@ binary_profile profile_of(export_job& job, const execution_counts& counts,
   for (const edge_count& edge : counts.edges)
     profile.branches[{address_of(edge.from), address_of(edge.to)}] += edge.count;
   profile.branches.erase({outside, outside});
-  for_each_span(job, counts, binary, [&](const range_count& range, executed_span span) {
+  profile.function_entries = count_function_entries(counts, address_of);
+  job.for_each_span(counts, binary, [&](const range_count& range, executed_span span) {
     // No reader has a use for these, and BOLT counts them as contradicting its disassembly.
-    const function_info* function = span.front().at->function;
-    if (function && function->origin == function_origin::plt_entry) return;
+    if (is_in_plt(*span.front().at)) return;
     const address_pair bounds{address_of(span.front().at), address_of(span.back().at)};
     if (bounds.first == outside || bounds.second == outside) return;
     profile.ranges[bounds] += range.count;
@@ -60,47 +91,53 @@ void write_section(export_job& job, const std::map<address_pair, std::uint64_t>&
     job.print("{:x}{}{:x}:{}\n", ends.first - base, joint, ends.second - base, count);
 }
 
-// Branches that enter the binary count towards their function, so they stay, with a source that
-// is in no function.
-std::map<address_pair, std::uint64_t> arriving_branches(const binary_profile& profile,
-                                                        std::uint64_t external_source) {
-  std::map<address_pair, std::uint64_t> arriving;
-  for (const auto& [ends, count] : profile.branches)
-    if (ends.second != outside)
-      arriving[{ends.first == outside ? external_source : ends.first, ends.second}] += count;
-  return arriving;
+const elf_segment& first_code_segment(const module_info& binary) {
+  const auto found = std::ranges::find_if(binary.segments, &elf_segment::executable);
+  return found == binary.segments.end() ? binary.segments.front() : *found;
 }
 
+// AutoFDO 0.19 adds the start of the image to what it reads. Later versions take it for an offset
+// in the file. That differs where a linker, such as lld, shifts the code against its offset.
 void write_autofdo(export_job& job, const binary_profile& profile, const module_info& binary) {
-  const std::uint64_t base = image_base(binary);
+  const elf_segment& code = first_code_segment(binary);
+  const std::uint64_t offset_base = code.address - code.offset;
+  const bool wants_offsets = job.options.format == export_format::autofdo_offsets;
+  const std::uint64_t base = wants_offsets ? offset_base : image_base(binary);
+  if (base != offset_base)
+    job.summary.warnings.push_back("for the layout of " + binary.name +
+                                   ", this suits AutoFDO 0.19 alone; later versions need the "
+                                   "format autofdo-offsets");
   write_section(job, profile.ranges, "-", base);
   job.print("{}\n", profile.instructions.size());
   for (const auto& [address, count] : profile.instructions)
     job.print("{:x}:{}\n", address - base, count);
-  write_section(job, arriving_branches(profile, base), "->", base);
+  write_section(job, profile.function_entries, "->", base);
 }
 
 void write_llvm_profgen(export_job& job, const binary_profile& profile, const module_info& binary) {
-  constexpr std::uint64_t page_size = 0x1000;
   constexpr std::uint64_t external_address = 1;  // llvm-profgen's own mark.
-  const auto text = std::ranges::find_if(binary.segments, &elf_segment::executable);
-  const std::uint64_t base = text == binary.segments.end() ? 0 : text->address & ~(page_size - 1);
+  const std::uint64_t base = page_floor(first_code_segment(binary).address);
+  // Branches that enter the binary count towards their function, so they stay.
+  std::map<address_pair, std::uint64_t> arriving;
+  for (const auto& [ends, count] : profile.branches)
+    if (ends.second != outside)
+      arriving[{ends.first == outside ? external_address : ends.first, ends.second}] += count;
   write_section(job, profile.ranges, "-", base);
-  write_section(job, arriving_branches(profile, external_address), "->", base);
+  write_section(job, arriving, "->", base);
 }
 
 }  // namespace
 
 result<void> write_binary_profile(export_job& job) {
   const execution_counts counts = job.count();
-  const module_info* binary = BTS_TRY(choose_binary(job, counts));
+  const module_info* binary = BTS_TRY(job.choose_binary(counts));
   const binary_profile profile = profile_of(job, counts, binary);
   if (job.options.format == export_format::bolt)
     write_bolt(job, profile);
-  else if (job.options.format == export_format::autofdo)
-    write_autofdo(job, profile, *binary);
-  else
+  else if (job.options.format == export_format::llvm_profgen)
     write_llvm_profgen(job, profile, *binary);
+  else
+    write_autofdo(job, profile, *binary);
   return {};
 }
 

@@ -6,8 +6,7 @@
 
 #include <bts/escape.hpp>
 
-#include "export/binary_choice.hpp"
-#include "export/executed_spans.hpp"
+#include "export/export_job.hpp"
 
 namespace bts::exporting {
 namespace {
@@ -81,10 +80,10 @@ class coverage {
 result<void> write_drcov(export_job& job) {
   const execution_counts counts = job.count();
   const module_info* only = nullptr;
-  if (!job.options.binary.empty()) only = BTS_TRY(choose_binary(job, counts));
+  if (!job.options.binary.empty()) only = BTS_TRY(job.choose_binary(counts));
   coverage covered;
-  for_each_span(job, counts, only,
-                [&](const range_count&, executed_span span) { covered.add(span); });
+  job.for_each_span(counts, only,
+                    [&](const range_count&, executed_span span) { covered.add(span); });
   covered.write(job);
   return {};
 }

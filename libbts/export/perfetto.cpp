@@ -1,11 +1,19 @@
 // SPDX-License-Identifier: MIT
 // Chrome's trace events, which Perfetto reads: a slice for each call. Branches have no time of
 // their own, so the clock is synthetic: one microsecond for each record of the thread.
+//
+// A trace holds a call in a fraction of a byte, and a slice takes over a hundred. So the slices are
+// first measured, and where they would be too many, the shortest are left out.
+#include <array>
+#include <bit>
 #include <cstring>
+#include <numeric>
 #include <unordered_map>
+#include <unordered_set>
 
 #include <bts/call_stack.hpp>
 #include <bts/escape.hpp>
+#include <bts/timeline.hpp>
 
 #include "export/export_job.hpp"
 
@@ -17,91 +25,180 @@ std::string signal_label(int number) {
   return abbreviation ? std::string("SIG") + abbreviation : "signal " + std::to_string(number);
 }
 
-// Writes the events of one thread, in order of time.
-class slice_writer final : public call_observer {
+// The names of slices, as JSON.
+class slice_names {
  public:
-  slice_writer(export_job& job, const thread_info& thread)
-      : job_(&job),
-        thread_(&thread),
-        origin_(job.code.source().records(thread.id).range().oldest),
-        events_(job.code.source().events(thread.id)) {}
+  explicit slice_names(export_job& job) : job_(&job) {}
 
-  void write() {
-    const std::string name = json_string(thread_->name);
-    if (thread_->tid == thread_->pid) write_name("process_name", name);
-    write_name("thread_name", name);
-    walk_calls(job_->code, thread_->id, *this);
-    mark_events_before(~sequence_number{0});
-  }
-
-  void on_enter(call_stack stack, sequence_number now, bool /*resumed*/) override {
-    if (job_->failed()) return;
-    mark_events_before(now);
-    const place* entry = stack.back().entry;
-    const auto [name, is_new] = names_.try_emplace(entry);
-    if (is_new) name->second = json_string(function_label(*entry));
-    begin_event('B', now);
-    job_->print(R"(,"name":{}}})", name->second);
-  }
-
-  void on_leave(call_stack /*stack*/, sequence_number now, frame_end why) override {
-    if (job_->failed()) return;
-    mark_events_before(now);
-    begin_event('E', now);
-    if (why == frame_end::unwound) job_->print(R"(,"args":{{"end":"unwound"}})");
-    if (why == frame_end::suspended) job_->print(R"(,"args":{{"end":"suspended"}})");
-    if (why == frame_end::lost) job_->print(R"(,"args":{{"end":"lost at a gap or an exec"}})");
-    job_->print("}}");
+  const std::string& of(const call_frame& frame) {
+    const std::string& label = job_->label_of(*frame.entry);
+    const auto [known, is_new] = names_.try_emplace(&label);
+    if (is_new) known->second = json_string(label);
+    return known->second;
   }
 
  private:
-  void begin_event(char phase, sequence_number now) {
+  export_job* job_;
+  std::unordered_map<const std::string*, std::string> names_;
+};
+
+// Adds up the room that slices would take, by the power of two of their duration.
+class slice_measure final : public call_observer {
+ public:
+  explicit slice_measure(slice_names& names) : names_(&names) {}
+
+  void on_enter(call_stack /*stack*/, sequence_number now, bool /*resumed*/) override {
+    starts_.push_back(now);
+  }
+  void on_leave(call_stack stack, sequence_number now, frame_end /*why*/) override {
+    constexpr std::size_t event_size = 64;  // At most, as a rule, and without the name.
+    sizes_[std::bit_width(now - starts_.back())] +=
+        2 * (event_size + names_->of(stack.back()).size());
+    starts_.pop_back();
+  }
+
+  [[nodiscard]] std::uint64_t whole_size() const {
+    return std::accumulate(sizes_.begin(), sizes_.end(), std::uint64_t{0});
+  }
+  // The least duration, 0 or a power of two, from which on the slices fit.
+  [[nodiscard]] std::uint64_t least_duration(std::uint64_t max_bytes) const {
+    std::uint64_t size = whole_size();
+    std::size_t width = 0;
+    while (size > max_bytes && width < 64) size -= sizes_[width++];
+    return width == 0 ? 0 : std::uint64_t{1} << (width - 1);
+  }
+
+ private:
+  slice_names* names_;
+  std::vector<sequence_number> starts_;
+  std::array<std::uint64_t, 65> sizes_{};
+};
+
+// Writes the events of one thread, in order of time.
+class slice_writer final : public call_observer {
+ public:
+  // `track` stands for the thread's id.
+  slice_writer(export_job& job, slice_names& names, std::uint64_t least_duration,
+               const thread_info& thread, std::int64_t track)
+      : job_(&job),
+        names_(&names),
+        least_duration_(least_duration),
+        thread_(&thread),
+        track_(track) {
+    const timeline whole(job.code.source(), thread.id);
+    origin_ = whole.range().oldest;
+    unmarked_ = whole.slice(whole.range()).events();
+  }
+
+  void write() {
+    if (track_ == thread_->pid) write_name("process_name", thread_->name);
+    write_name("thread_name", track_ == thread_->tid
+                                  ? thread_->name
+                                  : fmt::format("{} (tid {})", thread_->name, thread_->tid));
+    job_->walk(thread_->id, *this);
+    mark_events_before(UINT64_MAX);
+  }
+
+  void on_enter(call_stack /*stack*/, sequence_number now, bool /*resumed*/) override {
+    starts_.push_back(now);
+  }
+
+  // Whether a slice is long enough shows only at its end, so its start is written no sooner. By
+  // then the slices around it are long enough too.
+  void on_leave(call_stack stack, sequence_number now, frame_end why) override {
+    if (now - starts_.back() >= least_duration_ && !job_->failed()) {
+      for (; begun_ < stack.size(); ++begun_) write_edge('B', starts_[begun_], stack[begun_], "");
+      write_edge('E', now, stack.back(), arguments_for(why));
+      --begun_;
+    }
+    starts_.pop_back();
+  }
+
+ private:
+  static std::string_view arguments_for(frame_end why) {
+    if (why == frame_end::unwound) return R"(,"args":{"end":"unwound"})";
+    if (why == frame_end::suspended) return R"(,"args":{"end":"suspended"})";
+    if (why == frame_end::lost) return R"(,"args":{"end":"lost at a gap or an exec"})";
+    return "";
+  }
+
+  void write_event(char phase, sequence_number when, std::string_view name, std::string_view rest) {
     job_->print(
         ",\n"
-        R"({{"ph":"{}","pid":{},"tid":{},"ts":{})",
-        phase, thread_->pid, thread_->tid, now - origin_);
+        R"({{"ph":"{}","pid":{},"tid":{},"ts":{},"name":{}{}}})",
+        phase, thread_->pid, track_, when - origin_, name, rest);
+  }
+
+  void write_edge(char phase, sequence_number when, const call_frame& frame,
+                  std::string_view rest) {
+    mark_events_before(when);
+    write_event(phase, when, names_->of(frame), rest);
   }
 
   void write_name(std::string_view what, std::string_view name) {
-    begin_event('M', origin_);
-    job_->print(R"(,"name":"{}","args":{{"name":{}}}}})", what, name);
+    write_event('M', origin_, json_string(what), R"(,"args":{"name":)" + json_string(name) + "}");
   }
 
   void mark_events_before(sequence_number now) {
-    for (; !events_.empty() && events_.front().sequence < now; events_ = events_.subspan(1)) {
-      const event& happened = events_.front();
-      if (happened.sequence < origin_) continue;
-      if (const auto* signal = std::get_if<signal_delivered>(&happened.what))
-        mark(happened.sequence, signal_label(signal->number));
-      if (const auto* executed = std::get_if<program_executed>(&happened.what))
-        mark(happened.sequence, "exec " + executed->path);
+    for (; !unmarked_.empty() && unmarked_[0].sequence < now; unmarked_ = unmarked_.subspan(1)) {
+      const auto& [when, what] = unmarked_[0];
+      if (const auto* signal = std::get_if<signal_delivered>(&what))
+        write_event('i', when, json_string(signal_label(signal->number)), R"(,"s":"t")");
+      if (const auto* executed = std::get_if<program_executed>(&what))
+        write_event('i', when, json_string("exec " + executed->path), R"(,"s":"t")");
     }
   }
 
-  void mark(sequence_number when, const std::string& label) {
-    begin_event('i', when);
-    job_->print(R"(,"s":"t","name":{}}})", json_string(label));
-  }
-
   export_job* job_;
+  slice_names* names_;
+  std::uint64_t least_duration_;
   const thread_info* thread_;
+  std::int64_t track_;
   sequence_number origin_;
-  std::span<const event> events_;  // Those not yet looked at.
-  std::unordered_map<const place*, std::string> names_;
+  std::span<const event> unmarked_;
+  std::vector<sequence_number> starts_;  // Of the frames on the stack.
+  std::size_t begun_ = 0;                // How many of those have had their start written.
 };
+
+std::string loss_text(std::uint64_t least_duration) {
+  return fmt::format("calls of fewer than {} records are left out", least_duration);
+}
+
+std::uint64_t choose_least_duration(export_job& job, slice_names& names) {
+  if (job.max_bytes == UINT64_MAX) return 0;
+  slice_measure measure(names);
+  for (const thread_info& thread : job.options.threads) job.walk(thread.id, measure);
+  const std::uint64_t least = measure.least_duration(job.max_bytes);
+  if (least > 0) job.warn_of_size(measure.whole_size(), loss_text(least));
+  return least;
+}
 
 }  // namespace
 
 void write_perfetto(export_job& job) {
   constexpr std::string_view clock = "synthetic clock: 1 us is 1 record of the thread";
   job.count();  // For its warning.
+  slice_names names(job);
+  const std::uint64_t least_duration = choose_least_duration(job, names);
+
   const pid_t pid = job.options.threads.empty() ? 0 : job.options.threads.front().pid;
   job.print(R"({{"otherData":{{"clock":"{}"}},"traceEvents":[)"
             "\n",
             clock);
-  // Viewers don't show otherData.
-  job.print(R"({{"ph":"i","pid":{0},"tid":{0},"ts":0,"s":"g","name":"{1}"}})", pid, clock);
-  for (const thread_info& thread : job.options.threads) slice_writer(job, thread).write();
+  // Viewers don't show otherData, but do show marks.
+  constexpr std::string_view note =
+      R"({{"ph":"i","pid":{0},"tid":{0},"ts":0,"s":"g","name":"{1}"}})";
+  job.print(note, pid, clock);
+  if (least_duration > 0) job.print(",\n{}", fmt::format(note, pid, loss_text(least_duration)));
+
+  // Threads may share an id: the kernel reuses them, and one that calls exec takes its leader's.
+  std::int64_t spare_track = std::int64_t{1} << 22;  // Linux's PID_MAX_LIMIT.
+  std::unordered_set<std::int64_t> tracks;
+  for (const thread_info& thread : job.options.threads) {
+    std::int64_t track = thread.tid;
+    while (!tracks.insert(track).second) track = spare_track++;
+    slice_writer(job, names, least_duration, thread, track).write();
+  }
   job.print("\n]}}\n");
 }
 

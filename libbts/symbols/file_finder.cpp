@@ -125,14 +125,12 @@ const elf_image* file_finder::find_binary(const code_mapping& mapping) {
 
 std::unique_ptr<elf_image> file_finder::search_binary(const code_mapping& mapping) {
   const std::string path = mapping.has_file ? mapping.path : former_path(mapping.path);
-  // Only these two can show that a file is the one that has since lost its name.
-  const bool has_identity = !mapping.build_id.empty() || mapping.code_checksum != 0;
-  if (!mapping.has_file && (!has_identity || !path.starts_with('/'))) return nullptr;
+  if (!mapping.has_file && (!has_identity(mapping) || !path.starts_with('/'))) return nullptr;
 
   auto named = elf_image::open(options_.sysroot + path, mapping.image_offset);
   if (named && is_build_of(mapping, **named)) return *std::move(named);
 
-  if (has_identity) {
+  if (has_identity(mapping)) {
     std::vector<std::string> copies = options_.binaries;
     for (const std::string& directory : options_.debug_directories)
       copies.push_back(directory + "/" + file_name_of(path));

@@ -14,6 +14,11 @@
 
 namespace bts {
 
+// Whether a file can be checked to be the build that was mapped.
+inline bool has_identity(const code_mapping& mapping) {
+  return !mapping.build_id.empty() || mapping.code_checksum != 0;
+}
+
 // The key under which a trace holds the binary of a mapping. docs/symbols.md lists the keys.
 std::string binary_key(const code_mapping& mapping);
 

@@ -12,7 +12,7 @@ build_packages=(
 # To configure and compile the tests and the benchmarks.
 test_build_packages=(
   "${build_packages[@]}"
-  gcc-multilib libbenchmark-dev libgmock-dev libgtest-dev librapidcheck-dev liburing-dev
+  gcc-multilib libbenchmark-dev libgmock-dev libgtest-dev librapidcheck-dev liburing-dev lld
 )
 
 package_packages=("${build_packages[@]}" dpkg-dev file)
@@ -31,9 +31,9 @@ test_packages=(
   "${workload_packages[@]}" golang-go nodejs
   "${test_build_packages[@]}" "${package_packages[@]}"
   "${module_packages[@]}" "${guest_packages[@]}" "${emulator_packages[@]}"
-  bsdutils clang-19 dwz lld libdebuginfod1
+  bsdutils clang-19 dwz libdebuginfod1
   bash-completion dejagnu expect gdb gdb-source git groff-base jq linux-perf make procps xz-utils
-  autofdo bolt-19 libcap2-bin llvm-19 valgrind
+  autofdo bolt-19 libcap2-bin libdevel-nytprof-perl llvm-19 time valgrind
 )
 
 lint_packages=(

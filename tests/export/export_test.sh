@@ -1,7 +1,7 @@
 #!/bin/bash
 # SPDX-License-Identifier: MIT
 # Exports a run of subject.c in every format, and reads each with the tool that it is meant for.
-# Usage: export_test.sh TOOL SUBJECT
+# Usage: export_test.sh TOOL SUBJECT CHECK...
 set -euo pipefail
 export LC_ALL=C
 # BOLT acts by the name that it is called by, which the links in /usr/bin spoil.
@@ -33,6 +33,27 @@ refused() {
   [[ ! -s output ]] || fail "export ${*:2} wrote something"
 }
 
+sum_of() {
+  awk '{ sum += $NF } END { print sum }' "$1"
+}
+
+# In each track, time never goes back, and each slice ends under the name that it began with.
+slices_nest() {
+  jq -e '[.traceEvents[] | select(.ph == "B" or .ph == "E" or .s == "t")] | group_by(.tid) |
+    length > 0 and all(.[]; (map(.ts) | . == sort) and
+      (reduce (.[] | select(.ph != "i")) as $e ({depth: 0, names: {}};
+        if $e.ph == "B" then .depth += 1 | .names[.depth | tostring] = $e.name
+        elif .depth > 0 and .names[.depth | tostring] == $e.name then .depth -= 1
+        else error("\($e) ends no slice") end) | .depth == 0))' "$1" >/dev/null ||
+    fail "the slices in $1 do not nest"
+}
+
+# Runs a command with its output in ./output, and prints its largest resident size in kB.
+peak_memory() {
+  ASAN_OPTIONS=${ASAN_OPTIONS-}:quarantine_size_mb=0 /usr/bin/time -f %M -o peak "$@" >output
+  cat peak
+}
+
 check_bolt() {
   perf2bolt --pa -p bolt -o fdata subject >said 2>&1
   has said 'mismatching disassembled function contents: 0 ' 'unknown regions: 0 '
@@ -46,8 +67,24 @@ check_sample_profiles() {
   create_gcov --profiler=text --profile=autofdo --binary=subject --gcov=gcov -gcov_version=2
   dump_gcov -gcov_version=2 gcov >said
   has said '^often total:[0-9]+ head:900$' ': 100  rare:100$' ': 1000  leaf:1000$'
+  # Entered from the C library.
+  has said '^main total:[0-9]+ head:1$' '^at_exit total:[0-9]+ head:1$'
   llvm-profgen --binary=subject --unsymbolized-profile=llvm-profgen --format=text --output=samples
   has samples '^often:[0-9]+:900$' ': 100 rare:100$' '^at_exit:[0-9]+:1$'
+}
+
+offset_of() {
+  objdump -F --disassemble="$1" subject | sed -n "s/.*<$1> (File Offset: 0x\(.*\)):\$/\1/p"
+}
+
+# Versions of AutoFDO that Debian lacks look each address up as an offset in the file.
+check_autofdo_offsets() {
+  local leaf handler
+  leaf=$(offset_of leaf) handler=$(offset_of on_signal)
+  has autofdo-offsets "^$leaf:1000$" "^$leaf-[0-9a-f]+:1000$" "^[0-9a-f]+->$leaf:1000$" \
+    "^$handler->$handler:1$"
+  "$tool" export trace --format autofdo >output 2>said
+  cmp -s output autofdo-offsets || has said 'later versions need the format autofdo-offsets'
 }
 
 # Prints the two costs of each function, without thousands separators or percentages.
@@ -89,14 +126,61 @@ check_drcov() {
 
 check_stacks() {
   has folded ';main;work;leaf 1000$' ';main;work;rare 100$' ';main;raise.*;on_signal 1$'
-  [[ $(awk '{ sum += $NF } END { print sum }' folded) == "$branches" ]] || fail "folded loses branches"
-  jq -e '[.traceEvents[] | select(.ph == "B" or .ph == "E")] as $slices
-    | ([foreach $slices[] as $e (0; if $e.ph == "B" then . + 1 else . - 1 end)] | min == 0 and last == 0)
-      and ([$slices[].ts] | . == sort)
-      and ([$slices[] | select(.name == "leaf")] | length == 1000)
-      and ([$slices[] | select(.args.end == "unwound")] | length >= 4)
+  [[ $(sum_of folded) == "$branches" ]] || fail "folded loses branches"
+  slices_nest perfetto
+  jq -e '([.traceEvents[] | select(.ph == "B" and .name == "leaf")] | length == 1000)
+      and ([.traceEvents[] | select(.args.end == "unwound")] | length >= 4)
       and any(.traceEvents[]; .name == "SIGUSR1")
       and (.otherData.clock | test("synthetic"))' perfetto >/dev/null || fail "the slices are wrong"
+  /usr/share/perl5/Devel/NYTProf/flamegraph.pl folded >flames 2>complaints
+  [[ ! -s complaints ]] || fail "flamegraph.pl: $(<complaints)"
+  has flames '<title>leaf \(1,000 samples'
+}
+
+check_size_limit() {
+  local format
+  "$tool" record -q --all -o deep -- ./subject deep >/dev/null
+  for format in folded perfetto; do
+    "$tool" export deep --format $format --max-size 0 -o whole.$format 2>said
+    [[ ! -s said ]] || fail "without a limit: $(<said)"
+    "$tool" export deep --format $format --max-size 100k -o small.$format 2>said.$format
+    (($(wc -c <whole.$format) > 400000 && $(wc -c <small.$format) <= 100 * 1024)) ||
+      fail "$format does not keep to the limit"
+  done
+  has said.folded 'recursions are folded, since'
+  has small.folded ';main;dive;' ';main;work;leaf 1000$'
+  has said.perfetto 'calls of fewer than [0-9]+ records are left out'
+  slices_nest small.perfetto
+  has small.perfetto '"name":"work"'
+
+  "$tool" export deep --format folded --max-size 3k -o tiny.folded 2>said
+  has said 'stacks are cut at [0-9]+ frames'
+  has tiny.folded ';\[deeper calls\] [0-9]+$'
+  (($(wc -c <tiny.folded) <= 3072)) || fail "the cut stacks do not keep to the limit"
+  [[ $(sum_of small.folded) == "$(sum_of whole.folded)" && $(sum_of tiny.folded) == "$(sum_of whole.folded)" ]] ||
+    fail "a limit loses branches"
+}
+
+check_track_of_each_thread() {
+  "$tool" record -q --all -o threads -- ./subject exec in-thread
+  "$tool" export threads --format perfetto -o tracks
+  slices_nest tracks
+  jq -e '[.traceEvents[] | select(.name == "thread_name") | .tid] | unique | length == 2' tracks >/dev/null ||
+    fail "two threads share a track"
+}
+
+# Memory follows the code that ran, not the number of runs; and the counts still add up.
+check_many_runs() {
+  local runs view few many
+  for runs in 10 60; do
+    "$tool" record -q --all -o runs.$runs -- sh -c "for _ in \$(seq $runs); do ./subject; done" >/dev/null
+  done
+  for view in 'export --format callgrind' 'profile --top 0'; do
+    # shellcheck disable=SC2086  # The view is several words.
+    few=$(peak_memory "$tool" $view runs.10) many=$(peak_memory "$tool" $view runs.60)
+    ((many - few < 60000)) || fail "$view: $few kB, and then $many kB"
+  done
+  has output ' 180000 +[0-9.]+ +60000 +60000 +leaf '
 }
 
 check_choice_of_binary() {
@@ -153,10 +237,10 @@ check_odd_names() {
 
 "$tool" record -q --all -o trace -- ./subject >/dev/null
 branches=$("$tool" show trace --format jsonl | grep -c '"type":"branch"')
-for format in perfetto folded callgrind drcov bolt autofdo llvm-profgen; do
+for format in perfetto folded callgrind drcov bolt autofdo autofdo-offsets llvm-profgen; do
   "$tool" export trace --format $format -o $format
 done
-for check in bolt sample_profiles callgrind drcov stacks choice_of_binary refusals odd_names; do
+for check in "${@:3}"; do
   "check_$check"
   echo "$check: passed"
 done

@@ -1,9 +1,11 @@
 /* SPDX-License-Identifier: MIT */
 /* A program whose counts export_test.sh knows. */
+#include <pthread.h>
 #include <setjmp.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #define KEPT __attribute__((noipa))
 
@@ -56,12 +58,20 @@ KEPT void at_exit(void) {
   ++sink;
 }
 
+static void* replace_program(void* unused) {
+  execl("/bin/true", "true", NULL);
+  return unused;
+}
+
+/* With one argument it recurses deeply. With two, a second thread calls exec. */
 int main(int count, char** arguments) {
   if (count > 5) never();
+  pthread_t thread;
+  if (count == 3 && pthread_create(&thread, NULL, replace_program, NULL) == 0) pause();
   atexit(at_exit);
   signal(SIGUSR1, on_signal);
   raise(SIGUSR1);
-  if (setjmp(way_out) == 0) dive(3);
+  if (setjmp(way_out) == 0) dive(count == 2 ? 3000 : 3);
   printf("%d\n", work(1000));
   return arguments == NULL;
 }

@@ -65,6 +65,8 @@ class export_command final : public subcommand {
     options.choice("--format", formats, format_, "What to write").required();
     options.text("--binary", "PATH", binary_, "The file to describe (the program; for drcov, all)");
     options.text("-o,--output", "FILE", output_path_, "Where to write (standard output)");
+    options.size("--max-size", max_size_,
+                 "For perfetto and folded: leave out detail to fit N bytes (64M); 0 keeps all");
     options.id("--thread", "TID", tid_, "Only this thread");
     declare_symbol_options(options, symbols_);
   }
@@ -89,8 +91,8 @@ class export_command final : public subcommand {
     }
     resolver code(file, symbols_);
 
-    const auto summary =
-        export_trace(code, options, [&](std::string_view text) { return target.write(text); });
+    const auto write = [&](std::string_view text) { return target.write(text); };
+    const auto summary = export_trace(code, options, write, {.max_bytes = *max_size_});
     for (const auto& warnings : {file.run().failures, file.damage(), code.warnings()})
       for (const std::string& text : warnings) warn(text);
     if (!summary) return summary.error();
@@ -127,6 +129,7 @@ class export_command final : public subcommand {
   std::string format_;
   std::string binary_;
   std::string output_path_ = "-";
+  std::optional<std::uint64_t> max_size_ = export_limits().max_bytes;
   std::optional<pid_t> tid_;
   symbol_options symbols_;
 };

@@ -42,6 +42,12 @@ struct execution_counts {
 // Adds up all the records of `threads`. The places last as long as `code`.
 BTS_API execution_counts count_execution(resolver& code, std::span<const thread_id> threads);
 
+// The same, but what a file's code does again in another mapping or process is added to the entry
+// from the first time. So memory does not grow with the number of runs. The addresses in places
+// tell nothing of the later times, and entries must still be added up by module and ELF address.
+BTS_API execution_counts count_execution_by_file(resolver& code,
+                                                 std::span<const thread_id> threads);
+
 struct instruction_count {
   const place* at = nullptr;
   std::uint8_t length = 0;

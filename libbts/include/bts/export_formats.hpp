@@ -2,6 +2,7 @@
 // A trace in the formats of other tools. docs/export.md describes each.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <optional>
@@ -20,18 +21,19 @@ enum class export_format : std::uint8_t {
   folded,
   callgrind,
   drcov,
-  // These three describe one binary.
+  // These four describe one binary.
   bolt,
   autofdo,
   llvm_profgen,
+  autofdo_offsets,
 };
 
 inline constexpr export_format all_export_formats[] = {
-    export_format::perfetto,    export_format::folded, export_format::callgrind,
-    export_format::drcov,       export_format::bolt,   export_format::autofdo,
-    export_format::llvm_profgen};
+    export_format::perfetto,     export_format::folded,         export_format::callgrind,
+    export_format::drcov,        export_format::bolt,           export_format::autofdo,
+    export_format::llvm_profgen, export_format::autofdo_offsets};
 
-// The enumerator's name; "llvm-profgen" for the last.
+// The enumerator's name, with "-" for "_".
 BTS_API std::string_view name(export_format format);
 // Nothing unless `text` is one of those.
 BTS_API std::optional<export_format> parse_export_format(std::string_view text);
@@ -46,6 +48,14 @@ struct export_options {
   std::vector<std::string> command;  // For formats that name it.
 };
 
+// Later versions may add fields at the end. Leave `size` as it is.
+struct export_limits {
+  std::size_t size = sizeof(export_limits);
+  // About the most that perfetto and folded may take, which grow with the number and the depth of
+  // calls; 0 for no limit. They leave out detail to fit, and export_summary says which.
+  std::uint64_t max_bytes = std::uint64_t{64} << 20;
+};
+
 struct export_summary {
   std::string binary;                 // Its recorded path, if the output describes only one.
   std::vector<std::string> warnings;  // What the output leaves out.
@@ -56,6 +66,10 @@ using export_output = std::function<result<void>(std::string_view)>;
 
 // Fails with the error of `output`; or, before any output, with not_found if the binary did not
 // run in the trace or its file can't be had.
+BTS_API result<export_summary> export_trace(resolver& code, const export_options& options,
+                                            const export_output& output,
+                                            const export_limits& limits);
+// With no limits.
 BTS_API result<export_summary> export_trace(resolver& code, const export_options& options,
                                             const export_output& output);
 

@@ -69,6 +69,10 @@ struct unloaded_code {
 class BTS_API resolver {
  public:
   explicit resolver(const trace& source, symbol_options options = {});
+  // For the same run as `other`, such as its trace_at_fault(). The two share their options, their
+  // warnings, and the files, modules and functions that either has read, but no places. `other`'s
+  // trace must outlive both, and both must be used from one thread at a time.
+  resolver(const trace& source, const resolver& other);
   resolver(resolver&&) noexcept;
   resolver& operator=(resolver&&) noexcept;
   ~resolver();

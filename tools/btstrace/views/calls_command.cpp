@@ -33,19 +33,20 @@ class calls_command final : public view_command {
 
   int print(view_context& view) override {
     for (const thread_info& thread : view.threads) {
-      const call_tree tree(view.code, thread.id,
+      // A resolver for each thread, or the places of all processes would pile up.
+      resolver code(view.code.source(), view.code);
+      const call_tree tree(code, thread.id,
                            shows_runtime_ ? call_detail::everything : call_detail::program);
       if (&thread != &view.threads.front()) view.out.line();
       view.out.line(
           thread_text(thread) + ": " + count_text(tree.root().branches, "branch", "branches"),
           style::heading);
-      print_tree(view, thread.id, tree);
+      print_tree(view.out, code, thread.id, tree);
     }
     return 0;
   }
 
-  void print_tree(view_context& view, thread_id thread, const call_tree& tree) const {
-    output& out = view.out;
+  void print_tree(output& out, resolver& code, thread_id thread, const call_tree& tree) const {
     for (std::vector<const call_node*> pending = {&tree.root()};
          !pending.empty() && !out.failed();) {
       const call_node& node = *pending.back();
@@ -54,7 +55,7 @@ class calls_command final : public view_command {
         pending.insert(pending.end(), node.children.rbegin(), node.children.rend());
       if (!node.entry) continue;
       out.write(std::string(2 * node.depth, ' '));
-      out.write(entry_text(view.code, thread, node.first_call, *node.entry), style::function);
+      out.write(entry_text(code, thread, node.first_call, *node.entry), style::function);
       out.write(manner_text(node) + (node.entry->ambiguous ? " [ambiguous]" : ""));
       out.line("  " + tally_text(node), style::faint);
     }

@@ -227,7 +227,7 @@ class profile_command final : public view_command {
       threads.push_back(thread.id);
       overwritten += view.file.records(thread.id).range().oldest;
     }
-    const execution_counts counts = count_execution(view.code, threads);
+    const execution_counts counts = count_execution_by_file(view.code, threads);
     profile_printer printer(view, counts, *top_);
     printer.print_totals(threads.size());
     if (overwritten > 0)
