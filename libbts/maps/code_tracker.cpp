@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "maps/code_writers.hpp"
 #include "maps/mapped_files.hpp"
 
 namespace bts {
@@ -62,7 +63,8 @@ void code_tracker::inherit(const code_tracker& parent) {
   distrusted_files_ = parent.distrusted_files_;
 }
 
-void code_tracker::refresh(pid_t tid, address_range replaced, bool may_be_edited) {
+void code_tracker::refresh(pid_t tid, address_range replaced, origin added_from) {
+  const bool checks_for_edits = added_from == origin::running_process;
   const auto entries = maps_.read(tid);
   if (!entries && entries.error().code == error_code::permission_denied) distrust(std::nullopt);
   if (!entries || entries->empty()) return;
@@ -82,7 +84,7 @@ void code_tracker::refresh(pid_t tid, address_range replaced, bool may_be_edited
         unknown = without(unknown, part);
       }
     });
-    seen.may_differ = may_be_edited;
+    seen.may_differ = added_from == origin::other_memory;
     for (const address_range& part : unknown) {
       seen.range = part;
       added.emplace_back(&entry, seen);
@@ -101,10 +103,11 @@ void code_tracker::refresh(pid_t tid, address_range replaced, bool may_be_edited
     }
   }
   if (added.empty()) return;
-  const std::set<file_identity> writable = files_open_for_writing(tid, *entries);
-  const bool blind = !can_see_descriptors(tid);
+  const code_writers writers = find_code_writers(tid, *entries);
+  if (writers.reach_all_memory) distrust(std::nullopt);
   for (auto& [entry, region] : added) {
-    region.can_change |= writable.contains(region.file) || (blind && region.file.inode != 0);
+    region.can_change |= writers.can_write(region.file);
+    region.may_differ |= checks_for_edits && has_edited_pages(tid, region.range);
     region.mapping = describe_mapping(tid, *entry, region.range, *entries, memory_);
     add(std::move(region));
   }
@@ -136,19 +139,17 @@ void code_tracker::rewritten(address_range range) {
 void code_tracker::distrust(std::optional<file_identity> file) {
   distrusts_all_ |= !file;
   for (auto& [start, region] : regions_) {
-    if (region.can_change || (file && region.file != *file)) continue;
-    if (file) distrusted_files_.insert(*file);
+    if (region.can_change || (file && region.file.inode != file->inode)) continue;
+    if (file) distrusted_files_.insert(region.file);
     region.can_change = region.may_differ = true;
     listener_.changed(region.range);
   }
 }
 
 void code_tracker::note_descriptor(pid_t tid, int descriptor) {
-  if (!can_see_descriptors(tid) || is_process_memory(tid, descriptor)) {
-    distrust(std::nullopt);
-  } else if (const auto file = identify_descriptor(tid, descriptor)) {
-    distrust(file);
-  }
+  const code_writers writers = find_code_writers(tid, descriptor);
+  if (writers.reach_all_memory) distrust(std::nullopt);
+  for (const file_identity& file : writers.files) distrust(file);
 }
 
 void code_tracker::observe(const code_region& region, std::uint64_t address,

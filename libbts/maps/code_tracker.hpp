@@ -33,6 +33,13 @@ class code_tracker {
     since_mapped,
   };
 
+  // Where newly found code has come from, which tells whether it may differ from its file.
+  enum class origin {
+    new_mapping,      // It can't.
+    other_memory,     // It was there before it became executable, and could be written.
+    running_process,  // We have just attached, and must look.
+  };
+
   struct listener {
     std::function<void(const std::shared_ptr<const code_mapping>&)> mapped;
     std::function<void(const std::shared_ptr<const code_mapping>&, address_range part)> unmapped;
@@ -53,9 +60,8 @@ class code_tracker {
   // The tracer's own mapping, which is none of the program's code.
   void exclude(address_range range) { excluded_ = range; }
 
-  // Reads the maps again. Code in `replaced` is new even if it looks the same. `may_be_edited`:
-  // whatever has become executable was there before, and could be written.
-  void refresh(pid_t tid, address_range replaced = {}, bool may_be_edited = false);
+  // Reads the maps again. Code in `replaced` is new even if it looks the same.
+  void refresh(pid_t tid, address_range replaced = {}, origin added_from = origin::new_mapping);
   // The contents of a range were changed in place.
   void rewritten(address_range range);
   // The process can now write to this file, or to any of its code if none is given.

@@ -12,10 +12,6 @@
 namespace bts {
 namespace {
 
-std::string descriptor_path(pid_t tid, int descriptor) {
-  return proc_path(tid, "fd/" + std::to_string(descriptor));
-}
-
 // The maps file shows a newline as \012.
 std::string unescaped(std::string path) {
   for (std::size_t at = 0; (at = path.find("\\012", at)) != std::string::npos;) {
@@ -80,39 +76,6 @@ std::shared_ptr<const code_mapping> describe_mapping(pid_t tid, const maps_entry
 
 bool is_still_there(pid_t tid, const std::string& path, const file_identity& file) {
   return !find_mapped_file(tid, path, file).empty();
-}
-
-bool can_see_descriptors(pid_t tid) {
-  return access(proc_path(tid, "fd").c_str(), R_OK) == 0 || errno != EACCES;
-}
-
-std::set<file_identity> files_open_for_writing(pid_t tid, const std::vector<maps_entry>& maps) {
-  std::set<file_identity> files;
-  for (const maps_entry& entry : maps) {
-    if (entry.shared && entry.writable) files.insert(entry.file);
-  }
-  for (const int descriptor : numbered_entries(proc_path(tid, "fd"))) {
-    // The link's own mode tells how the file was opened.
-    struct stat link{};
-    if (lstat(descriptor_path(tid, descriptor).c_str(), &link) < 0 || !(link.st_mode & S_IWUSR)) {
-      continue;
-    }
-    if (const auto file = identify_descriptor(tid, descriptor)) files.insert(*file);
-  }
-  return files;
-}
-
-std::optional<file_identity> identify_descriptor(pid_t tid, int descriptor) {
-  struct stat status{};
-  if (stat(descriptor_path(tid, descriptor).c_str(), &status) < 0 || !S_ISREG(status.st_mode)) {
-    return std::nullopt;
-  }
-  return file_identity{status.st_dev, status.st_ino};
-}
-
-bool is_process_memory(pid_t tid, int descriptor) {
-  const std::string target = read_link(descriptor_path(tid, descriptor));
-  return target.starts_with("/proc/") && target.ends_with("/mem");
 }
 
 }  // namespace bts

@@ -2,6 +2,7 @@
 #include "process/breakpoints.hpp"
 
 #include "support/errors.hpp"
+#include "x86/instruction.hpp"
 
 namespace bts {
 
@@ -11,7 +12,7 @@ result<void> breakpoint_table::add(std::uint64_t address) {
   if (!original) {
     return make_error(error_code::not_found, "can't set a breakpoint at unmapped " + hex(address));
   }
-  if (planted_) BTS_TRY(memory_.write_value(address, int3_opcode));
+  if (planted_) BTS_TRY(memory_.write_value(address, breakpoint_opcode));
   originals_[address] = *original;
   return {};
 }
@@ -20,9 +21,9 @@ result<void> breakpoint_table::remove(std::uint64_t address) {
   if (!contains(address)) {
     return make_error(error_code::not_found, "there is no breakpoint at " + hex(address));
   }
-  auto restored = set_armed(address, false);
+  BTS_TRY(restore_in(memory_, address));
   originals_.erase(address);
-  return restored;
+  return {};
 }
 
 std::vector<std::uint64_t> breakpoint_table::addresses() const {
@@ -36,14 +37,29 @@ void breakpoint_table::forget(address_range range) {
   originals_.erase(originals_.lower_bound(range.start), originals_.lower_bound(range.end));
 }
 
-void breakpoint_table::clear_from(const process_memory& copy) const {
-  if (!planted_) return;
-  for (const auto& [address, original] : originals_) (void)copy.write_value(address, original);
+result<void> breakpoint_table::clear_from(const process_memory& copy) const {
+  for (const auto& [address, original] : originals_) BTS_TRY(restore_in(copy, address));
+  return {};
+}
+
+result<void> breakpoint_table::remove_all() {
+  while (!originals_.empty()) BTS_TRY(remove(originals_.begin()->first));
+  return {};
+}
+
+// Where the trap is no longer there, because the code or the process is gone, nothing is to do.
+result<void> breakpoint_table::restore_in(const process_memory& copy, std::uint64_t address) const {
+  if (!planted_ || copy.write_value(address, originals_.at(address))) return {};
+  if (copy.is_open() && copy.read_value<std::uint8_t>(address) != breakpoint_opcode) return {};
+  return make_error(
+      error_code::permission_denied,
+      "can't remove the breakpoint at " + hex(address) + ", since the kernel refuses the write",
+      "stop one of the process's threads, and try again");
 }
 
 result<void> breakpoint_table::set_armed(std::uint64_t address, bool armed) const {
   if (!planted_) return {};
-  return memory_.write_value(address, armed ? int3_opcode : originals_.at(address));
+  return memory_.write_value(address, armed ? breakpoint_opcode : originals_.at(address));
 }
 
 std::span<std::uint8_t> breakpoint_table::read(std::uint64_t address,
@@ -62,7 +78,7 @@ result<void> breakpoint_table::write(std::uint64_t address, std::span<const std:
   bytes armed(data.begin(), data.end());
   for (auto it = originals_.lower_bound(address);
        it != originals_.end() && it->first - address < data.size(); ++it) {
-    it->second = std::exchange(armed[it->first - address], int3_opcode);
+    it->second = std::exchange(armed[it->first - address], breakpoint_opcode);
   }
   return memory_.write(address, armed);
 }

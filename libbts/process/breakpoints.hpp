@@ -18,11 +18,13 @@ class breakpoint_table {
       : memory_(memory), planted_(planted) {}
 
   result<void> add(std::uint64_t address);
+  // A breakpoint that can't be taken out of memory stays in the table.
   result<void> remove(std::uint64_t address);
+  result<void> remove_all();
   // For code that is gone: leaves memory alone.
   void forget(address_range range);
-  // Puts the original bytes back in `copy`, which is this memory or a fork of it.
-  void clear_from(const process_memory& copy) const;
+  // Puts the original bytes back in `copy`, which is a fork of this memory.
+  result<void> clear_from(const process_memory& copy) const;
   // Takes a planted int3 out of memory for a moment, or puts it back.
   result<void> set_armed(std::uint64_t address, bool armed) const;
 
@@ -37,11 +39,11 @@ class breakpoint_table {
   result<void> write(std::uint64_t address, std::span<const std::uint8_t> data);
 
  private:
+  result<void> restore_in(const process_memory& copy, std::uint64_t address) const;
+
   const process_memory& memory_;
   bool planted_;
   std::map<std::uint64_t, std::uint8_t> originals_;
 };
-
-inline constexpr std::uint8_t int3_opcode = 0xcc;
 
 }  // namespace bts

@@ -8,6 +8,7 @@
 #include <set>
 
 #include "process/permission.hpp"
+#include "process/ptrace_support.hpp"
 #include "support/errors.hpp"
 #include "support/proc_files.hpp"
 #include "support/unique_fd.hpp"
@@ -28,6 +29,11 @@ std::vector<char*> c_strings(const std::vector<std::string>& strings) {
                             char* const* environment, int channel) {
   char go = 0;
   if (TEMP_FAILURE_RETRY(read(channel, &go, 1)) == 1) {
+    // session::descriptor() makes the caller block SIGCHLD, which the program would inherit.
+    sigset_t child_signal;
+    sigemptyset(&child_signal);
+    sigaddset(&child_signal, SIGCHLD);
+    sigprocmask(SIG_UNBLOCK, &child_signal, nullptr);
     if (program.prepare_child) program.prepare_child();
     execvpe(arguments[0], arguments, environment);
     const int cause = errno;
@@ -56,18 +62,65 @@ error launch_failure(const std::string& name, int channel) {
   return failure;
 }
 
+// Lets a seized child run to the first instruction of its program.
+result<void> run_to_program(tracee& child, const std::string& name, int channel) {
+  for (bool executed = false;;) {
+    const int status = wait_for(child.tid());
+    const stop_kind kind = classify(status);
+    if (kind == stop_kind::gone) return launch_failure(name, channel);
+    if (kind == stop_kind::system_call) {
+      BTS_TRY(check_ptrace_is_complete(child.tid()));
+      if (BTS_TRY(child.note_stop(status))) return {};
+    }
+    executed |= kind == stop_kind::exec;
+    const auto request = kind == stop_kind::group_stop ? PTRACE_LISTEN
+                         : executed                    ? PTRACE_SYSCALL
+                                                       : PTRACE_CONT;
+    BTS_TRY(child.resume(request, signal_to_pass(status)));
+  }
+}
+
+// Returns false if the thread has died instead.
+//
 // Until a thread has stopped it has no options set, so it can't bring in threads unseen. Those
 // that it starts meanwhile are found by listing the threads again.
-bool stop_seized(tracee& thread) {
+result<bool> stop_seized(tracee& thread, bool checks_ptrace) {
   for (;;) {
-    if (!thread.interrupt() || !thread.peek()) return false;
+    BTS_TRY(thread.interrupt());
+    if (!thread.peek()) return false;
     const auto status = thread.reap();
     if (!status) continue;
     const stop_kind kind = classify(*status);
     if (kind == stop_kind::gone) return false;
-    if (kind != stop_kind::signal) return static_cast<bool>(thread.note_stop(*status));
-    if (!thread.interrupt() || !thread.resume(PTRACE_CONT, WSTOPSIG(*status))) return false;
+    if (kind == stop_kind::signal) {
+      BTS_TRY(thread.interrupt());
+      BTS_TRY(thread.resume(PTRACE_CONT, WSTOPSIG(*status)));
+      continue;
+    }
+    if (checks_ptrace) BTS_TRY(check_ptrace_is_complete(thread.tid()));
+    if (BTS_TRY(thread.note_stop(*status))) return true;
   }
+}
+
+// Adds the threads one by one, so that the caller can let go of them after a failure.
+result<void> seize_each_thread(pid_t pid, std::vector<tracee>& threads) {
+  std::set<pid_t> seen;
+  for (bool found_new = true; std::exchange(found_new, false);) {
+    for (const pid_t tid : numbered_entries(proc_path(pid, "task"))) {
+      if (!seen.insert(tid).second || is_kernel_worker(tid)) continue;
+      found_new = true;
+      if (ptrace(PTRACE_SEIZE, tid, 0, 0) == 0) {
+        tracee& thread = threads.emplace_back(tid);
+        if (!BTS_TRY(stop_seized(thread, threads.size() == 1))) threads.pop_back();
+        continue;
+      }
+      const int cause = errno;
+      if (cause != ESRCH && !is_zombie(tid) && proc_status(tid).exists()) {
+        return explain_refusal(tid, cause);
+      }
+    }
+  }
+  return {};
 }
 
 }  // namespace
@@ -76,6 +129,7 @@ result<tracee> launch_stopped(const command& program) {
   if (program.arguments.empty()) {
     return make_error(error_code::invalid_argument, "no program to launch was named");
   }
+  BTS_TRY(check_ptrace_is_permitted());
   const std::vector<char*> arguments = c_strings(program.arguments);
   const std::vector<char*> environment =
       program.environment ? c_strings(*program.environment) : std::vector<char*>{};
@@ -102,35 +156,19 @@ result<tracee> launch_stopped(const command& program) {
     return failure;
   }
   send(ours.get(), "g", 1, MSG_NOSIGNAL);
-  for (bool executed = false;;) {
-    const int status = wait_for(pid);
-    const stop_kind kind = classify(status);
-    if (kind == stop_kind::gone) return launch_failure(program.arguments[0], ours.get());
-    if (kind == stop_kind::system_call && child.note_stop(status)) return child;
-    executed |= kind == stop_kind::exec;
-    const auto request = kind == stop_kind::group_stop ? PTRACE_LISTEN
-                         : executed                    ? PTRACE_SYSCALL
-                                                       : PTRACE_CONT;
-    (void)child.resume(request, signal_to_pass(status));
+  if (auto started = run_to_program(child, program.arguments[0], ours.get()); !started) {
+    if (ptrace(PTRACE_INTERRUPT, pid, 0, 0) == 0) kill_and_reap(pid);  // Unless it is gone.
+    return started.error();
   }
+  return child;
 }
 
 result<std::vector<tracee>> seize_stopped(pid_t pid) {
+  BTS_TRY(check_ptrace_is_permitted());
   std::vector<tracee> threads;
-  std::set<pid_t> seen;
-  for (bool found_new = true; std::exchange(found_new, false);) {
-    for (const pid_t tid : numbered_entries(proc_path(pid, "task"))) {
-      if (!seen.insert(tid).second || is_kernel_worker(tid)) continue;
-      found_new = true;
-      if (ptrace(PTRACE_SEIZE, tid, 0, 0) == 0) {
-        if (tracee thread(tid); stop_seized(thread)) threads.push_back(thread);
-        continue;
-      }
-      const int cause = errno;
-      if (cause == ESRCH || is_zombie(tid) || !proc_status(tid).exists()) continue;
-      for (tracee& thread : threads) (void)thread.resume(PTRACE_DETACH);
-      return explain_refusal(tid, cause);
-    }
+  if (auto seized = seize_each_thread(pid, threads); !seized) {
+    for (tracee& thread : threads) (void)thread.resume(PTRACE_DETACH);
+    return seized.error();
   }
   if (threads.empty()) {
     return make_error(error_code::not_found, "there is no live process " + std::to_string(pid));

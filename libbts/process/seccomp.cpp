@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 #include "process/seccomp.hpp"
 
-#include <linux/audit.h>
 #include <linux/seccomp.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
@@ -49,11 +48,14 @@ std::uint32_t jump_distance(const sock_filter& step, std::uint32_t a, std::uint3
   return holds ? step.jt : step.jf;
 }
 
+// The number and the architecture.
+constexpr std::size_t bytes_before_address = offsetof(seccomp_data, instruction_pointer);
+
 // Runs classic BPF as seccomp does, and returns the action. A program kills if the kernel would
 // reject it, or if it reads beyond the first `known` bytes of the data.
 std::uint32_t evaluate(const std::vector<sock_filter>& program, const system_call& call,
                        std::size_t known = sizeof(seccomp_data)) {
-  seccomp_data data{static_cast<int>(call.number), AUDIT_ARCH_X86_64, call.address, {}};
+  seccomp_data data{static_cast<int>(call.number), seccomp_architecture, call.address, {}};
   std::copy(call.arguments.begin(), call.arguments.end(), data.args);
   std::uint32_t a = 0;
   std::uint32_t x = 0;
@@ -96,6 +98,14 @@ std::uint32_t evaluate(const std::vector<sock_filter>& program, const system_cal
   return SECCOMP_RET_KILL;
 }
 
+// From Linux 6.4.
+constexpr int set_dispatch_request = 0x4210;
+constexpr int get_dispatch_request = 0x4211;
+
+bool lets_through(std::uint32_t action) {
+  return action == SECCOMP_RET_ALLOW || action == SECCOMP_RET_LOG;
+}
+
 bool is_fatal(std::uint32_t action) {
   return action == SECCOMP_RET_KILL_THREAD || action == SECCOMP_RET_KILL_PROCESS;
 }
@@ -107,15 +117,49 @@ bool loads_address(const sock_filter& step) {
 
 }  // namespace
 
-call_policy call_policy::inspect(pid_t tid) {
-  const proc_status theirs(tid);
+result<dispatch_settings> read_dispatch(const tracee& thread) {
+  dispatch_settings settings;
+  BTS_TRY(thread.request(get_dispatch_request, sizeof settings, &settings,
+                         "read the syscall user dispatch of"));
+  return settings;
+}
+
+result<void> write_dispatch(const tracee& thread, dispatch_settings settings) {
+  // "Only within a range", of Linux 6.17, is read as "all but a range" that wraps around.
+  constexpr std::uint64_t only_within = 2;
+  if (settings.offset + settings.length < settings.offset) {
+    settings = {only_within, settings.selector, settings.offset + settings.length,
+                -settings.length};
+  }
+  BTS_TRY(thread.request(set_dispatch_request, sizeof settings, &settings,
+                         "change the syscall user dispatch of"));
+  return {};
+}
+
+call_policy call_policy::inspect(const tracee& thread) {
   call_policy policy;
-  if (theirs.number("Seccomp") == SECCOMP_MODE_DISABLED) return policy;
+  const auto dispatch = read_dispatch(thread);
+  policy.dispatches_ = dispatch && dispatch->mode != PR_SYS_DISPATCH_OFF;
+  const proc_status theirs(thread.tid());
+  if (theirs.number("Seccomp") == SECCOMP_MODE_DISABLED || policy.read_filters(thread))
+    return policy;
   const proc_status ours(gettid());
-  policy.unknown_ = theirs.number("Seccomp") != ours.number("Seccomp") ||
-                    theirs.number("Seccomp_filters") != ours.number("Seccomp_filters");
-  policy.looks_at_address_ = policy.unknown_;
+  const bool differs = theirs.number("Seccomp") != ours.number("Seccomp") ||
+                       theirs.number("Seccomp_filters") != ours.number("Seccomp_filters");
+  policy.filters_ = {.has_unknown = differs, .look_at_address = differs};
   return policy;
+}
+
+// The kernel shows them only to a tracer that has CAP_SYS_ADMIN and no filter of its own.
+bool call_policy::read_filters(const tracee& thread) {
+  for (std::uint64_t index = 0;; ++index) {
+    program filter(BPF_MAXINSNS);
+    const auto length =
+        thread.request(PTRACE_SECCOMP_GET_FILTER, index, filter.data(), "read a filter of");
+    if (!length) return index > 0 && length.error().system_errno == ENOENT;
+    if (*length == 0) return false;
+    add_filter({filter.begin(), filter.begin() + *length});
+  }
 }
 
 bool call_policy::note(const system_call& call, const process_memory& memory) {
@@ -124,18 +168,18 @@ bool call_policy::note(const system_call& call, const process_memory& memory) {
   const bool by_seccomp = call.number == SYS_seccomp;
   if ((by_prctl && argument[1] == SECCOMP_MODE_FILTER) ||
       (by_seccomp && argument[0] == SECCOMP_SET_MODE_FILTER)) {
-    return add_filter(argument[2], memory);
+    return copy_filter(argument[2], memory);
+  }
+  if (call.number == SYS_prctl && argument[0] == PR_SET_SYSCALL_USER_DISPATCH) {
+    dispatches_ = argument[1] != PR_SYS_DISPATCH_OFF;
   }
   const bool strict = (by_prctl && argument[1] == SECCOMP_MODE_STRICT) ||
                       (by_seccomp && argument[0] == SECCOMP_SET_MODE_STRICT && argument[1] == 0);
-  const bool dispatches = call.number == SYS_prctl && argument[0] == PR_SET_SYSCALL_USER_DISPATCH &&
-                          argument[1] != PR_SYS_DISPATCH_OFF;
-  unknown_ |= strict || dispatches;
-  looks_at_address_ |= dispatches;
-  return strict || dispatches;
+  filters_.has_unknown |= strict;
+  return strict;
 }
 
-bool call_policy::add_filter(std::uint64_t address, const process_memory& memory) {
+bool call_policy::copy_filter(std::uint64_t address, const process_memory& memory) {
   const auto header = memory.read_value<sock_fprog>(address);
   if (!header || header->len == 0 || header->len > BPF_MAXINSNS) return false;
   program filter(header->len);
@@ -144,25 +188,35 @@ bool call_policy::add_filter(std::uint64_t address, const process_memory& memory
   if (memory.read(reinterpret_cast<std::uint64_t>(header->filter), raw).size() != raw.size()) {
     return false;
   }
-  looks_at_address_ |= std::any_of(filter.begin(), filter.end(), loads_address);
-  filters_.push_back(std::make_shared<const program>(std::move(filter)));
+  add_filter(std::move(filter));
   return true;
 }
 
+void call_policy::add_filter(program filter) {
+  filters_.look_at_address |= std::ranges::any_of(filter, loads_address);
+  filters_.known.push_back(std::make_shared<const program>(std::move(filter)));
+}
+
 bool call_policy::allows(const system_call& call) const {
-  return !unknown_ && std::all_of(filters_.begin(), filters_.end(), [&](const auto& filter) {
-    return evaluate(*filter, call) == SECCOMP_RET_ALLOW;
+  return !filters_.has_unknown && std::ranges::all_of(filters_.known, [&](const auto& filter) {
+    return lets_through(evaluate(*filter, call));
+  });
+}
+
+bool call_policy::allows_any(long number) const {
+  return !filters_.has_unknown && std::ranges::all_of(filters_.known, [&](const auto& filter) {
+    return lets_through(evaluate(*filter, {number}, bytes_before_address));
   });
 }
 
 bool call_policy::kills(const system_call& call) const {
-  return std::any_of(filters_.begin(), filters_.end(),
-                     [&](const auto& filter) { return is_fatal(evaluate(*filter, call)); });
+  return std::ranges::any_of(filters_.known,
+                             [&](const auto& filter) { return is_fatal(evaluate(*filter, call)); });
 }
 
 bool call_policy::may_kill(long number) const {
-  return std::any_of(filters_.begin(), filters_.end(), [&](const auto& filter) {
-    return is_fatal(evaluate(*filter, {number}, offsetof(seccomp_data, instruction_pointer)));
+  return std::ranges::any_of(filters_.known, [&](const auto& filter) {
+    return is_fatal(evaluate(*filter, {number}, bytes_before_address));
   });
 }
 

@@ -22,15 +22,20 @@ bool sent_by_tracer(const siginfo_t& info) {
 }
 
 result<void> signal_shield::hide(const tracee& thread, signal_set signals) {
-  if (signals == 0 && hidden_ == 0) return {};
+  if ((signals | deferred_ | hidden_ | added_) == 0) return {};
   if (!blocked_) blocked_ = BTS_TRY(thread.blocked_signals());
-  const signal_set wanted = *blocked_ & signals;
-  if (wanted != hidden_) BTS_TRY(thread.set_blocked_signals(*blocked_ & ~wanted));
-  hidden_ = wanted;
+  const signal_set to_hide = *blocked_ & signals;
+  const signal_set to_add = deferred_ & ~*blocked_;
+  if (to_hide != hidden_ || to_add != added_) {
+    BTS_TRY(thread.set_blocked_signals((*blocked_ & ~to_hide) | to_add));
+  }
+  hidden_ = to_hide;
+  added_ = to_add;
   return {};
 }
 
 result<void> signal_shield::reveal(const tracee& thread) {
+  deferred_ = 0;
   BTS_TRY(hide(thread, 0));
   blocked_.reset();
   return {};

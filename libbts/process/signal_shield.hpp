@@ -21,6 +21,9 @@ class signal_shield {
   result<void> hide(const tracee& thread, signal_set signals);
   // Puts the program's own mask in force, for the kernel to use or to change.
   result<void> reveal(const tracee& thread);
+  // Has hide() block these too, which then simply stay pending, until reveal().
+  void defer(signal_set signals) { deferred_ = signals; }
+  [[nodiscard]] bool defers_any() const { return deferred_ != 0; }
   [[nodiscard]] signal_set hidden() const { return hidden_; }
   // A fault of the program's own has made the kernel unblock its signal.
   void note_forced(signal_set signal) {
@@ -36,8 +39,10 @@ class signal_shield {
   result<void> recognise(tracee& thread);
 
  private:
-  std::optional<signal_set> blocked_;
+  std::optional<signal_set> blocked_;  // The program's mask, if it has been read.
   signal_set hidden_ = 0;
+  signal_set deferred_ = 0;
+  signal_set added_ = 0;  // What the real mask blocks and the program's does not.
   std::vector<siginfo_t> held_;
   std::vector<siginfo_t> released_;
 };

@@ -8,11 +8,22 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
+#include <cstring>
 
 #include "support/errors.hpp"
 #include "support/proc_files.hpp"
+#include "x86/system_call.hpp"
 
 namespace bts {
+namespace {
+
+// At every stop but a signal's, the kernel makes up information that names the kind of stop.
+bool describes_exit_stop(const siginfo_t& info) {
+  return info.si_signo == SIGTRAP && info.si_code == (SIGTRAP | PTRACE_EVENT_EXIT << 8);
+}
+
+}  // namespace
 
 bool is_fault(const siginfo_t& info) {
   constexpr signal_set faults = signal_bit(SIGSEGV) | signal_bit(SIGBUS) | signal_bit(SIGILL) |
@@ -62,6 +73,12 @@ int wait_status_of(const siginfo_t& info) {
   }
 }
 
+std::optional<int> tracee::pending_status() const {
+  siginfo_t info{};
+  waitid(P_PID, tid_, &info, WEXITED | WNOWAIT | WNOHANG | __WALL);
+  return info.si_pid != 0 ? std::optional(wait_status_of(info)) : std::nullopt;
+}
+
 // A blocking wait would hang on a dead leader, so this polls: eagerly at first, since most stops
 // are microseconds away.
 std::optional<int> tracee::peek() const {
@@ -88,25 +105,48 @@ std::optional<int> tracee::reap() const {
 
 result<long> tracee::request(int number, std::uint64_t address, std::uint64_t data,
                              const char* action) const {
+  if (killed_) return 0;
   const long value = syscall(SYS_ptrace, number, tid_, address, data);
   if (value >= 0) return value;
   const int cause = errno;
+  if (cause == ESRCH) {
+    killed_ = held_;
+    return 0;
+  }
   return errno_error(std::string("can't ") + action + " thread " + std::to_string(tid_), cause);
 }
 
-result<void> tracee::note_stop(int wait_status) {
-  last_stop_ = classify(wait_status);
-  dirty_ = false;
-  BTS_TRY(request(PTRACE_GETREGS, 0, &regs_, "read the registers of"));
-  if (last_stop_ == stop_kind::signal) {
-    BTS_TRY(request(PTRACE_GETSIGINFO, 0, &signal_info_, "read the signal of"));
+result<bool> tracee::note_stop(int wait_status) {
+  const stop_kind kind = classify(wait_status);
+  const bool keeps_registers = kind == stop_kind::exiting && held_;
+  held_ = true;
+  killed_ = false;
+  registers seen{};
+  siginfo_t info{};
+  BTS_TRY(request(PTRACE_GETREGS, 0, &seen, "read the registers of"));
+  if (kind == stop_kind::new_task || kind == stop_kind::exiting) {
+    BTS_TRY(request(PTRACE_GETEVENTMSG, 0, &event_message_, "read the event of"));
   }
-  return {};
+  // This comes last, since it shows whether all the answers were about the stop that was reported.
+  BTS_TRY(request(PTRACE_GETSIGINFO, 0, &info, "read the signal of"));
+  if (killed_ || describes_exit_stop(info) != (kind == stop_kind::exiting)) {
+    held_ = killed_ = false;
+    return false;
+  }
+  last_stop_ = kind;
+  regs_in_kernel_ = seen;
+  if (!keeps_registers) regs_ = seen;
+  if (kind == stop_kind::signal) signal_info_ = info;
+  return true;
+}
+
+bool tracee::is_at_exit_stop() const {
+  siginfo_t info{};
+  return ptrace(PTRACE_GETSIGINFO, tid_, 0, &info) == 0 && describes_exit_stop(info);
 }
 
 bool tracee::faulted() const {
-  return is_fault(signal_info_) &&
-         (static_cast<int>(regs_.orig_rax) == -1 || signal_info_.si_signo == SIGSYS);
+  return is_fault(signal_info_) && (!came_by_system_call(regs_) || signal_info_.si_signo == SIGSYS);
 }
 
 result<void> tracee::set_signal_info(const siginfo_t& info) {
@@ -116,28 +156,36 @@ result<void> tracee::set_signal_info(const siginfo_t& info) {
 }
 
 result<void> tracee::flush() {
-  if (std::exchange(dirty_, false)) {
+  if (std::memcmp(&regs_, &regs_in_kernel_, sizeof regs_) == 0) return {};
+  if (ptrace_can_write(regs_)) {
     BTS_TRY(request(PTRACE_SETREGS, 0, &regs_, "set the registers of"));
+  } else {
+    using words = std::array<std::uint64_t, sizeof(registers) / sizeof(std::uint64_t)>;
+    const auto wanted = std::bit_cast<words>(regs_);
+    const auto present = std::bit_cast<words>(regs_in_kernel_);
+    for (std::size_t i = 0; i < wanted.size(); ++i) {
+      if (wanted[i] == present[i]) continue;
+      BTS_TRY(request(PTRACE_POKEUSER, i * sizeof wanted[i], wanted[i], "set a register of"));
+    }
   }
+  regs_in_kernel_ = regs_;
   return {};
 }
 
 result<void> tracee::store_regs(const registers& values) {
-  const registers before = regs_;
-  edit_regs() = values;
-  if (auto stored = flush(); !stored) {
-    // The kernel stores one register after another, and stops at the first bad one.
-    edit_regs() = before;
-    BTS_TRY(flush());
-    return stored;
-  }
-  BTS_TRY(request(PTRACE_GETREGS, 0, &regs_, "read the registers of"));
-  return {};
+  const registers before = std::exchange(regs_, values);
+  auto stored = flush();
+  BTS_TRY(request(PTRACE_GETREGS, 0, &regs_in_kernel_, "read the registers of"));
+  // The kernel stores one register after another, and stops at the first bad one.
+  regs_ = stored ? regs_in_kernel_ : before;
+  BTS_TRY(flush());
+  return stored;
 }
 
 result<void> tracee::resume(__ptrace_request request_number, int signal) {
   BTS_TRY(flush());
   BTS_TRY(request(request_number, 0, static_cast<std::uint64_t>(signal), "resume"));
+  held_ = killed_;
   return {};
 }
 
@@ -149,12 +197,6 @@ result<void> tracee::interrupt() const {
 result<void> tracee::set_options(bool kill_with_tracer) const {
   BTS_TRY(request(PTRACE_SETOPTIONS, 0, trace_options(kill_with_tracer), "set the options of"));
   return {};
-}
-
-result<std::uint64_t> tracee::event_message() const {
-  std::uint64_t message = 0;
-  BTS_TRY(request(PTRACE_GETEVENTMSG, 0, &message, "read the event of"));
-  return message;
 }
 
 result<signal_set> tracee::blocked_signals() const {

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-// The ptrace requests on one thread.
+// The ptrace requests on one thread, and what becomes of them when the thread is killed.
 #pragma once
 
 #include <sys/ptrace.h>
@@ -9,7 +9,8 @@
 #include <optional>
 
 #include <bts/error.hpp>
-#include <bts/event.hpp>
+
+#include "x86/registers.hpp"
 
 namespace bts {
 
@@ -37,28 +38,48 @@ enum class stop_kind {
 
 stop_kind classify(int wait_status);
 
-// A thread that is killed while we work on it makes requests fail with ESRCH. Its death is
-// reported by a later wait, so callers pass such errors up, and the session ignores them.
-inline bool was_killed(const error& failure) {
-  return failure.system_errno == ESRCH;
-}
-
+// A traced thread.
+//
+// SIGKILL ends a ptrace stop, and a thread gets one whenever a sibling exits the process, calls
+// exec or crashes. So at any instant a stopped thread may slip away, run no further instruction,
+// and stop again at its exit. Requests fail with ESRCH in between, and afterwards they succeed, but
+// at the wrong stop. This class deals with both, so that its users need not:
+//
+// - If it happens before note_stop() has read all about the stop, that says so. The stop is then to
+//   be ignored: the exit stop shows the same registers.
+// - If it happens later, requests succeed and do nothing, and the exit stop shows the registers as
+//   they were left here. The thread seems to have been resumed, and killed before it could run.
 class tracee {
  public:
   explicit tracee(pid_t tid) : tid_(tid) {}
 
   [[nodiscard]] pid_t tid() const { return tid_; }
+  // A thread that calls exec takes the id of its process.
   void renumber(pid_t tid) { tid_ = tid; }
 
-  // Blocks until the thread has a wait status, and leaves that to be reaped. Returns nothing for
-  // a dead thread group leader, whose status comes only after those of all its threads.
+  // The thread's wait status, if it has one now. It is left to be reaped.
+  [[nodiscard]] std::optional<int> pending_status() const;
+  // The same, but it blocks until there is one. Returns nothing for a dead thread group leader,
+  // whose status comes only after those of all its threads.
   [[nodiscard]] std::optional<int> peek() const;
-  // Takes the status that peek() saw, or the one that has replaced it.
+  // Takes the status that was pending, or the one that has replaced it.
   [[nodiscard]] std::optional<int> reap() const;
 
-  // Loads the registers, and the signal's information, of a stop that was just waited for.
-  result<void> note_stop(int wait_status);
+  // Reads all about a stop that was just waited for. False if the thread has been killed since.
+  result<bool> note_stop(int wait_status);
   [[nodiscard]] stop_kind last_stop() const { return last_stop_; }
+  // Whether it has not been resumed since that stop.
+  [[nodiscard]] bool is_held() const { return held_; }
+  // Whether it is known to have been killed at that stop. Only work that needs the thread to run
+  // has to ask.
+  [[nodiscard]] bool was_killed() const { return killed_; }
+  // For a user that has resumed the thread for work of its own, and found it dying.
+  void note_killed() { held_ = killed_ = true; }
+  // Asks the kernel, for a thread whose status may be out of date.
+  [[nodiscard]] bool is_at_exit_stop() const;
+
+  // The new thread's id at `new_task`, and the wait status at `exiting`.
+  [[nodiscard]] std::uint64_t event_message() const { return event_message_; }
   [[nodiscard]] const siginfo_t& signal_info() const { return signal_info_; }
   // At a signal stop: whether the kernel forced the signal on it. A thread can also send itself
   // one that looks like a fault, which then arrives on the way out of that system call.
@@ -66,15 +87,14 @@ class tracee {
   result<void> set_signal_info(const siginfo_t& info);
 
   [[nodiscard]] const registers& regs() const { return regs_; }
+  [[nodiscard]] std::uint64_t pc() const { return program_counter(regs_); }
+  [[nodiscard]] bool is_32_bit() const { return runs_32_bit_code(regs_); }
   // Changes reach the thread at flush(), or when it is resumed.
-  registers& edit_regs() {
-    dirty_ = true;
-    return regs_;
-  }
+  registers& edit_regs() { return regs_; }
+  void set_pc(std::uint64_t address) { set_program_counter(regs_, address); }
   result<void> flush();
   // Takes the values as they are once the kernel has vetted them.
   result<void> store_regs(const registers& values);
-  [[nodiscard]] bool is_32_bit() const { return regs_.cs != 0x33; }
 
   // `request` is PTRACE_CONT, _SYSCALL, _SINGLESTEP, _LISTEN or _DETACH.
   result<void> resume(__ptrace_request request, int signal = 0);
@@ -82,7 +102,6 @@ class tracee {
   result<void> interrupt() const;
   result<void> set_options(bool kill_with_tracer) const;
 
-  result<std::uint64_t> event_message() const;
   result<signal_set> blocked_signals() const;
   result<void> set_blocked_signals(signal_set blocked) const;
   // An interrupt can overtake a fault or trap that is already raised.
@@ -91,7 +110,8 @@ class tracee {
   // the queue by mistake. Resuming with it puts it back.
   [[nodiscard]] bool stopped_for_blocked_signal() const;
 
-  // ptrace(2) on this thread; `action` names the request in an error.
+  // ptrace(2) on this thread; `action` names the request in an error. For a thread that was killed
+  // it gives 0, and leaves alone what `data` points to.
   result<long> request(int number, std::uint64_t address, std::uint64_t data,
                        const char* action) const;
   result<long> request(int number, std::uint64_t address, const void* data,
@@ -102,14 +122,16 @@ class tracee {
  private:
   pid_t tid_;
   stop_kind last_stop_ = stop_kind::interrupt;
+  bool held_ = false;
+  mutable bool killed_ = false;
   registers regs_{};
-  bool dirty_ = false;
+  registers regs_in_kernel_{};
   siginfo_t signal_info_{};
+  std::uint64_t event_message_ = 0;
 };
 
 // The options that every tracee has.
 unsigned long trace_options(bool kill_with_tracer);
-
 // The status that waitpid would give for what waitid reported.
 int wait_status_of(const siginfo_t& info);
 

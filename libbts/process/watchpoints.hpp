@@ -6,6 +6,7 @@
 #include <bts/process.hpp>
 
 #include "process/tracee.hpp"
+#include "x86/debug_registers.hpp"
 
 namespace bts {
 
@@ -33,8 +34,8 @@ class watchpoint_set {
   };
   struct slot {
     request owner;
-    std::uint64_t address;  // Aligned to `size`, which is 1, 2, 4 or 8.
-    std::size_t size;
+    watch_slot watched;
+
     friend bool operator==(const slot&, const slot&) = default;
   };
   std::vector<slot> slots_;

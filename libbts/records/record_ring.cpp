@@ -4,20 +4,31 @@
 #include <algorithm>
 
 namespace bts {
-namespace {
 
-constexpr std::uint64_t small_history = 256;
-constexpr std::uint64_t usual_history = 65536;
+record_ring::record_ring(std::uint64_t capacity) : capacity_(capacity) {
+  constexpr std::uint64_t first_slots = 128;
+  slots_.resize(std::min(capacity, first_slots));
+}
 
-}  // namespace
+// Without the memory the ring stays as small as it is, so that the trace so far can still be saved.
+void record_ring::grow_to(std::uint64_t slots) {
+  // Growing by halves would copy a short run's records several times over.
+  constexpr std::uint64_t growth = 8;
+  try {
+    if (slots > slots_.capacity())
+      slots_.reserve(std::min(capacity_, std::max(slots, growth * slots_.capacity())));
+    slots_.resize(slots);
+  } catch (const std::bad_alloc&) {
+    capacity_ = slots_.size();
+  }
+}
 
 void record_ring::append(std::span<const record> oldest_first) {
+  const std::uint64_t needed = std::min(total_ - origin_ + oldest_first.size(), capacity_);
+  if (needed > slots_.size()) grow_to(needed);
   while (!oldest_first.empty()) {
     const std::uint64_t slot = (total_ - origin_) % capacity_;
     const std::uint64_t count = std::min<std::uint64_t>(oldest_first.size(), capacity_ - slot);
-    // Growing by halves would copy a short run's records several times over.
-    if (slot + count > small_history) slots_.reserve(std::min(capacity_, usual_history));
-    if (slots_.size() < slot + count) slots_.resize(slot + count);
     std::copy_n(oldest_first.begin(), count, &slots_[slot]);
     total_ += count;
     oldest_first = oldest_first.subspan(count);

@@ -1,7 +1,9 @@
 // SPDX-License-Identifier: MIT
-#include <fmt/core.h>
+#include "session/code_events.hpp"
 
-#include "session/tracer.hpp"
+#include <set>
+
+#include <fmt/core.h>
 
 namespace bts {
 namespace {
@@ -11,36 +13,41 @@ constexpr std::size_t unloaded_libraries_kept = 16;
 void note_unloading(address_space& space, const code_mapped& was, const code_unmapped& how) {
   const code_mapping& mapping = *was.mapping;
   if (!mapping.has_file || how.start != mapping.start || how.end != mapping.end) return;
-  if (space.unloaded.size() == unloaded_libraries_kept)
+  if (space.unloaded.size() == unloaded_libraries_kept) {
     space.unloaded.erase(space.unloaded.begin());
+  }
   space.unloaded.emplace_back(was, how);
 }
 
 }  // namespace
 
-// The listener lives inside the space, so the raw pointer can't dangle.
-std::shared_ptr<address_space> tracer::make_space(pid_t tid, source_kind source) {
-  auto made = std::make_shared<address_space>(runs_in_place(source));
-  address_space* space = made.get();
+std::shared_ptr<address_space> code_events::make_space(pid_t tid, bool runs_in_place) {
+  auto space = std::make_shared<address_space>(runs_in_place);
   (void)space->memory.open(tid);
+  space->code.listen(make_listener(*space));
+  return space;
+}
+
+// The listener lives inside the space, so its reference to that can't dangle.
+code_tracker::listener code_events::make_listener(address_space& space) {
   code_tracker::listener listener;
-  listener.mapped = [this, space](const std::shared_ptr<const code_mapping>& mapping) {
-    for (traced_thread* thread : space->threads) {
+  listener.mapped = [this, &space](const std::shared_ptr<const code_mapping>& mapping) {
+    for (traced_thread* thread : space.threads) {
       thread->add_event(code_mapped{mapping, change_began(state_of(thread))});
     }
-    tell_code_change(*space, {0, mapping->start, mapping->end, mapping});
+    tell_change(space, {0, mapping->start, mapping->end, mapping});
   };
-  listener.unmapped = [this, space](const auto& mapping, address_range range) {
-    const pid_t by = changing_code_ != nullptr ? changing_code_->info.tid : 0;
-    for (traced_thread* thread : space->threads) {
+  listener.unmapped = [this, &space](const auto& mapping, address_range range) {
+    const pid_t by = cause_ != nullptr ? cause_->tid : 0;
+    for (traced_thread* thread : space.threads) {
       thread->add_event(code_unmapped{range.start, range.end, change_began(state_of(thread)), by});
     }
-    tell_code_change(*space, {0, range.start, range.end, nullptr});
-    note_unloading(*space, {mapping}, {range.start, range.end, 0, by});
+    tell_change(space, {0, range.start, range.end, nullptr});
+    note_unloading(space, {mapping}, {range.start, range.end, 0, by});
   };
-  listener.saved = [this, space](const auto& copy, code_tracker::validity valid) {
+  listener.saved = [this, &space](const auto& copy, code_tracker::validity valid) {
     using enum code_tracker::validity;
-    for (traced_thread* member : space->threads) {
+    for (traced_thread* member : space.threads) {
       thread_state& thread = state_of(member);
       const sequence_number since =
           valid == since_rescan ? thread.position_at_rescan : change_began(thread);
@@ -48,21 +55,19 @@ std::shared_ptr<address_space> tracer::make_space(pid_t tid, source_kind source)
     }
   };
   listener.left_unsaved = [this](address_range rest) {
-    if (!options_.on_notice) return;
-    options_.on_notice(
-        {notice::level::warning,
-         fmt::format("the code from {:#x} to {:#x} is too much to save: its branches will have no "
-                     "kinds, and calls there will be missing from stacks",
-                     rest.start, rest.end)});
+    context_.tell(
+        notice::level::warning,
+        fmt::format("the code from {:#x} to {:#x} is too much to save: its branches will have no "
+                    "kinds, and calls there will be missing from stacks",
+                    rest.start, rest.end));
   };
-  listener.changed = [space](address_range range) {
-    if (space->extension) space->extension->code_changed(range);
+  listener.changed = [&space](address_range range) {
+    if (space.extension) space.extension->code_changed(range);
   };
-  space->code.listen(std::move(listener));
-  return made;
+  return listener;
 }
 
-void tracer::announce_code(thread_state& thread) const {
+void code_events::introduce(thread_state& thread) {
   const code_tracker& code = thread.space->code;
   const sequence_number now = thread.position();
   for (const auto& [was, how] : thread.space->unloaded) {
@@ -73,29 +78,65 @@ void tracer::announce_code(thread_state& thread) const {
   for (const auto& copy : code.saved_code()) thread.add_event(code_saved{copy, now});
 }
 
-void tracer::tell_code_change(const address_space& space, code_change change) const {
-  if (!options_.on_code_change) return;
-  std::set<pid_t> told;
-  for (const traced_thread* thread : space.threads) {
-    change.pid = thread->info.pid;
-    if (told.insert(change.pid).second) options_.on_code_change(change);
+void code_events::tell_all_code(const address_space& space) const {
+  for (const auto& mapping : space.code.mappings()) {
+    tell_change(space, {0, mapping->start, mapping->end, mapping});
   }
 }
 
-// Other threads run on while one is in the system call that changes code.
-sequence_number tracer::change_began(const thread_state& thread) const {
-  if (changing_code_ == nullptr) return thread.position();
-  const auto noted = changing_code_->positions_at_call.find(thread.info.id);
-  return noted == changing_code_->positions_at_call.end() ? 0 : noted->second;
+// After a vfork, several processes share a space.
+void code_events::tell_change(const address_space& space, code_change change) const {
+  if (!context_.options.on_code_change) return;
+  std::set<pid_t> told;
+  for (const traced_thread* thread : space.threads) {
+    change.pid = thread->info.pid;
+    if (told.insert(change.pid).second) context_.options.on_code_change(change);
+  }
 }
 
-void tracer::rescan_code(address_space& space) {
-  std::vector<sequence_number> before;
-  before.reserve(space.threads.size());
-  for (traced_thread* thread : space.threads) before.push_back(state_of(thread).position());
+void code_events::follow_call(thread_state& caller, const system_call& call, long returned,
+                              const thread_positions& positions) {
+  address_space& space = *caller.space;
+  const cause this_call{caller.info.tid, positions};
+  cause_ = &this_call;
+  const std::unique_ptr<const cause*, void (*)(const cause**)> forget_cause(
+      &cause_, [](const cause** noted) { *noted = nullptr; });
+
+  const address_range named = ranges_touched(call)[0];
+  if (call.number == SYS_madvise) return space.code.rewritten(named);
+  const bool succeeded = !is_failure(returned);
+  if (succeeded && (call.number == SYS_mmap || call.number == SYS_munmap) && !named.empty()) {
+    space.breakpoints.forget(named);
+  }
+  // The maps can't tell what is new: another thread may have removed code that looked the same, in
+  // a call whose end we have not seen yet.
+  using enum code_tracker::origin;
+  space.code.refresh(caller.task.tid(), succeeded ? range_made(call, returned) : address_range{},
+                     call.number == SYS_mmap ? new_mapping : other_memory);
+}
+
+thread_positions code_events::positions_in(const address_space& space) {
+  thread_positions positions;
+  for (traced_thread* thread : space.threads) {
+    positions[thread->info.id] = state_of(thread).position();
+  }
+  return positions;
+}
+
+// A thread that was born during the call may have met the change from its first record on.
+sequence_number code_events::change_began(const thread_state& thread) const {
+  if (cause_ == nullptr) return thread.position();
+  const auto noted = cause_->positions.find(thread.info.id);
+  return noted == cause_->positions.end() ? 0 : noted->second;
+}
+
+// Code changes unseen only under a source that does not look at it before it runs.
+void code_events::rescan(address_space& space) {
+  const thread_positions before = space.runs_in_place ? positions_in(space) : thread_positions();
   space.code.rescan(space.threads.back()->task.tid());
-  for (std::size_t i = 0; i < before.size(); ++i) {
-    state_of(space.threads[i]).position_at_rescan = before[i];
+  if (before.empty()) return;
+  for (traced_thread* thread : space.threads) {
+    state_of(thread).position_at_rescan = before.at(thread->info.id);
   }
 }
 

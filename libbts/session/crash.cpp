@@ -41,10 +41,10 @@ bool needs_registers(const siginfo_t& signal, const registers& regs) {
 std::shared_ptr<const crash_state> capture_crash(const traced_thread& thread) {
   crash_state crash;
   crash.regs = thread.task.regs();
-  crash.code = copy_of(*thread.space, crash.regs.rip, max_instruction_length);
+  crash.code = copy_of(*thread.space, thread.task.pc(), max_instruction_length);
   crash.stack = copy_of(*thread.space, crash.regs.rsp, saved_stack_bytes);
   instruction last;
-  if (decode(crash.code, crash.regs.rip, thread.task.is_32_bit(), last) &&
+  if (decode(crash.code, thread.task.pc(), thread.task.is_32_bit(), last) &&
       last.effect == flow::branch && !last.zydis.raw.imm[0].is_relative && !last.is_far()) {
     crash.branch_target = indirect_target(thread, last);
   }

@@ -1,7 +1,15 @@
 // SPDX-License-Identifier: MIT
 #include "session/thread_state.hpp"
 
+#include <algorithm>
+
+#include "support/errors.hpp"
+
 namespace bts {
+
+void session_context::tell(notice::level severity, std::string text) const {
+  if (options.on_notice) options.on_notice({severity, std::move(text)});
+}
 
 void thread_state::add_event(decltype(event::what) what) {
   const sequence_range held = recording->held();
@@ -14,24 +22,56 @@ void thread_state::announce() const {
   if (options.sink != nullptr) options.sink->on_thread(info);
 }
 
-result<std::optional<verdict>> thread_state::examine(int wait_status) {
+bool thread_state::update_name() {
+  std::string name = thread_name(task.tid());
+  if (name.empty() || name == info.name) return false;
+  info.name = std::move(name);
+  return true;
+}
+
+void thread_state::change_source(source_kind source) {
+  if (std::exchange(info.source, source) != source) announce();
+}
+
+void thread_state::explain_stepping(const std::string& cause) {
+  const auto has_cause = [&](const std::string& told) { return told.find(cause) != told.npos; };
+  if (std::ranges::any_of(context_.reasons_for_stepping, has_cause)) return;
+  context_.reasons_for_stepping.insert(cause);
+  tell(notice::level::warning, "using the step source, which is slow, for " + info.name +
+                                   " (thread " + std::to_string(info.tid) + "): " + cause);
+}
+
+void thread_state::note_call(const finished_call& /*call*/) {}
+
+bool thread_state::keeps_output() const {
+  return true;
+}
+
+result<std::optional<stop_owner>> thread_state::examine(int wait_status) {
   const auto early = std::exchange(examined_early_, std::nullopt);
   if (early && early->first == wait_status) return early->second;
+  if (!BTS_TRY(task.note_stop(wait_status))) {
+    enter(thread_phase::running);
+    return std::nullopt;
+  }
+  enter(thread_phase::held);
 
-  listening = false;
-  BTS_TRY(task.note_stop(wait_status));
   const stop_kind kind = task.last_stop();
   if ((kind == stop_kind::interrupt || kind == stop_kind::group_stop) &&
       task.has_undelivered_fault()) {
-    owes_group_stop |= kind == stop_kind::group_stop;
-    BTS_TRY(task.resume(PTRACE_SYSCALL));
+    if (kind == stop_kind::group_stop) control.owe_group_stop();
+    BTS_TRY(run_in_kernel());
     return std::nullopt;
   }
   if (task.stopped_for_blocked_signal()) {
-    BTS_TRY(task.resume(PTRACE_SYSCALL, task.signal_info().si_signo));
+    BTS_TRY(run_in_kernel(task.signal_info().si_signo));
     return std::nullopt;
   }
   return BTS_TRY(unrecorded_ ? unrecorded_->stopped() : recording->stopped());
+}
+
+bool thread_state::is_stranded() const {
+  return phase_ == thread_phase::held && !examined_early_ && !task.was_killed();
 }
 
 // Statuses are only peeked at, so they reach the caller's wait loop like any other.
@@ -39,7 +79,7 @@ void thread_state::halt_others() {
   std::vector<thread_state*> interrupted;
   for (traced_thread* member : space->threads) {
     thread_state& other = state_of(member);
-    if (&other != this && other.may_be_in_user_code() && other.task.interrupt()) {
+    if (&other != this && other.phase_ == thread_phase::running && other.task.interrupt()) {
       interrupted.push_back(&other);
     }
   }
@@ -50,10 +90,10 @@ void thread_state::wait_until_halted() {
   while (const auto status = task.peek()) {
     const stop_kind kind = classify(*status);
     if (kind == stop_kind::gone || kind == stop_kind::exec) return;
-    const auto seen = examine(*status);
-    if (!seen) return;
-    if (*seen) {
-      examined_early_ = {*status, **seen};
+    const auto owner = examine(*status);
+    if (!owner) return;
+    if (*owner) {
+      examined_early_ = {*status, **owner};
       (void)task.flush();
       return;
     }
@@ -63,14 +103,22 @@ void thread_state::wait_until_halted() {
 result<void> thread_state::run(run_mode how) {
   if (process->keeps_others_native == this) process->keeps_others_native = nullptr;
   if (!unrecorded_) {
-    auto started = recording->run(how);
-    if (started || was_killed(started.error())) return started;
-    give_up(started.error());
+    const auto started = recording->run(how);
+    if (!started && !task.was_killed()) give_up(started.error());
   }
-  return unrecorded_->run(how);
+  if (unrecorded_) BTS_TRY(unrecorded_->run(how));
+  enter(thread_phase::running);
+  return {};
+}
+
+result<void> thread_state::run_in_kernel(int signal) {
+  BTS_TRY(task.resume(PTRACE_SYSCALL, signal));
+  enter(calls.is_in_call() ? thread_phase::in_call : thread_phase::running);
+  return {};
 }
 
 void thread_state::give_up(const error& cause) {
+  if (is_shortage(cause)) context_.shortage = cause;
   recording->finish(true);
   unrecorded_.emplace(*this);
   tell(notice::level::failure, "thread " + std::to_string(task.tid()) + " (" +

@@ -1,97 +1,107 @@
 // SPDX-License-Identifier: MIT
 #pragma once
 
-#include <map>
+#include <optional>
+#include <set>
+#include <string>
 
+#include "session/call_follower.hpp"
 #include "session/event_log.hpp"
+#include "session/run_control.hpp"
+#include "session/signal_delivery.hpp"
 #include "sources/in_place_runner.hpp"
 
 namespace bts {
 
-// What the session knows of a thread.
+// Where a thread is in its life. This is the session's one state machine.
 //
-//   running -> paused    a stop is reported to the caller
-//   paused  -> running   resume() or step()
-//   running -> exiting   it has passed its exit stop, and can't be stopped again
-//   any     -> ended     it is gone or detached; only its trace is left
-//
-// A thread at a stop of the library's own counts as running.
+//   From              To           When
+//   (new)             paused       it is launched, attached to or born
+//   paused            held         the caller resumes it
+//   any but ended     held         a stop of its own is examined; SIGKILL ends even a pause
+//   held              paused       the stop is the caller's to see
+//   held              running      it goes on, and may run the program's instructions
+//   held              in_call      it goes on inside a system call
+//   held              job_stopped  the stop was a group stop
+//   held              exiting      the stop was its exit stop
+//   any               ended        it is gone, or detached
+enum class thread_phase {
+  paused,       // In a ptrace stop, until the caller resumes it.
+  held,         // In a ptrace stop that the library is serving. The caller takes it to be running.
+  running,      // The only phase in which it can be in the program's code, or in a source's.
+  in_call,      // It will stop again by itself before it runs an instruction.
+  job_stopped,  // The same, once somebody sends SIGCONT.
+  exiting,      // It can't be stopped again.
+  ended,        // Only its trace is left.
+};
+
+// What all the threads of a session share.
+struct session_context {
+  session_options options;
+  // Why threads are being stepped, as the user was told.
+  std::set<std::string> reasons_for_stepping;
+  // The tracer has run out of memory or descriptors, and the caller is yet to hear of it.
+  std::optional<error> shortage;
+
+  void tell(notice::level severity, std::string text) const;
+};
+
+// What the session knows of a thread: its phase, its trace, and the three objects that follow what
+// it is in the middle of.
 class thread_state final : public traced_thread {
  public:
-  enum class phase { running, paused, exiting, ended };
-
-  struct signal_in_flight {
-    siginfo_t info;
-    std::uint64_t pc;
-    std::uint64_t stack_pointer;
-    std::shared_ptr<const crash_state> crash;
-  };
-
-  struct place {
-    std::uint64_t pc = 0;
-    std::uint64_t stack_pointer = 0;
-    friend bool operator==(const place&, const place&) = default;
-  };
-
-  using traced_thread::traced_thread;
+  thread_state(const tracee& stopped, session_context& context)
+      : traced_thread(stopped, context.options), context_(context) {}
 
   void add_event(decltype(event::what) what) override;
   void halt_others() override;
-  [[nodiscard]] bool is_paused() const override { return state == phase::paused; }
+  void change_source(source_kind source) override;
+  void explain_stepping(const std::string& cause) override;
+  void note_call(const finished_call& call) override;
+  [[nodiscard]] bool keeps_output() const override;
+  [[nodiscard]] bool is_paused() const override { return phase_ == thread_phase::paused; }
 
-  // Shows a stop to the recorder, once. Returns nothing if the stop only hid another: the thread
-  // is then on its way to that one.
-  result<std::optional<verdict>> examine(int wait_status);
+  [[nodiscard]] thread_phase phase() const { return phase_; }
+  void enter(thread_phase next) { phase_ = next; }
+
+  // Shows a stop to the recorder, once, and leaves the thread held. Returns nothing if the stop
+  // only hid another, or if the thread has been killed: it is then on its way to the next stop.
+  result<std::optional<stop_owner>> examine(int wait_status);
+  // Whether an exception or an error has left it in a stop that nobody is going to serve.
+  [[nodiscard]] bool is_stranded() const;
   // Lets it run the program's instructions: unrecorded, if the source has given up on it.
   result<void> run(run_mode how);
+  // Lets it go on in the kernel, up to its next system call stop at the latest.
+  result<void> run_in_kernel(int signal = 0);
+
   void give_up(const error& cause);
   void finish_recording();
   [[nodiscard]] bool is_recorded() const { return !unrecorded_; }
-
+  // The sequence number that its next record will have.
   [[nodiscard]] sequence_number position() const { return recording->held().total; }
-  [[nodiscard]] place here() const { return {task.regs().rip, task.regs().rsp}; }
-  // If not, it stops by itself before it runs another instruction.
-  [[nodiscard]] bool may_be_in_user_code() const {
-    return state == phase::running && !call && !listening && !examined_early_;
-  }
-  void announce() const;
 
-  phase state = phase::paused;
+  // Tells the sink how the thread is described now.
+  void announce() const;
+  // Asks the kernel for its name. True if that has changed.
+  bool update_name();
+
   std::shared_ptr<recorder> recording;
   event_log events;
-
-  // What the caller has asked for.
-  run_mode mode = run_mode::freely;
-  bool interrupt_wanted = false;
-  place passed_breakpoint;  // The one that was last reported, until it has been run.
-  std::uint64_t stepped_from = 0;
-  signal_set sent_signals = 0;  // Sent on the caller's behalf, and so not to be reported.
-  int reported_signal = 0;      // Of the stop that it is paused at.
-
-  // What it is in the middle of.
-  std::optional<system_call> call;
-  std::uint64_t call_clone_flags = 0;
-  bool awaits_child = false;  // Its call may create one, which has not been reported yet.
-  bool call_changes_code = false;
-  bool call_ignores_signal = false;
-  std::map<thread_id, sequence_number> positions_at_call;
-  pid_t former_tid = 0;  // Set from the exec event until the call returns.
-  std::optional<signal_in_flight> delivery;
-  std::optional<signal_in_flight> undelivered;  // A fault whose handler found no room on the stack.
-  bool hides_eintr = false;
-  bool owes_group_stop = false;
-  bool listening = false;
-
-  watchpoint_set loaded_watchpoints;
-  sequence_number position_at_rescan = 0;
-  std::uint64_t final_pc = 0;
-  bool ended_process = false;
+  run_control control{*this};
+  call_follower calls{*this};
+  signal_delivery signals{*this};
+  thread_ended ending;                     // As far as it is known, from the exit stop on.
+  sequence_number position_at_rescan = 0;  // See code_events::rescan().
+  bool holds_up_parent = false;            // It was made by vfork, and has not called exec yet.
 
  private:
   void wait_until_halted();
 
+  session_context& context_;
+  thread_phase phase_ = thread_phase::paused;
   std::optional<in_place_runner> unrecorded_;
-  std::optional<std::pair<int, verdict>> examined_early_;
+  // halt_others() has examined this wait status, which is still to be reaped.
+  std::optional<std::pair<int, stop_owner>> examined_early_;
 };
 
 // Every thread of a session is a thread_state.

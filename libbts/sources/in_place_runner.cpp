@@ -11,7 +11,7 @@ result<void> in_place_runner::run(run_mode mode) {
     return thread_.task.resume(PTRACE_SYSCALL);
   }
   stepper_.fetch();
-  const std::uint64_t pc = thread_.task.regs().rip;
+  const std::uint64_t pc = thread_.task.pc();
   return space.breakpoints.contains(pc) ? step_past_breakpoint(pc) : stepper_.step();
 }
 
@@ -22,15 +22,17 @@ result<void> in_place_runner::step_past_breakpoint(std::uint64_t address) {
   BTS_TRY(breakpoints.set_armed(address, false));
   auto started = stepper_.step();
   if (started) (void)thread_.task.peek();
-  (void)breakpoints.set_armed(address, true);
+  if (const auto armed = breakpoints.set_armed(address, true); !armed) {
+    thread_.tell(notice::level::warning, "a breakpoint is lost: " + armed.error().text());
+  }
   return started;
 }
 
-result<verdict> in_place_runner::stopped() {
+result<stop_owner> in_place_runner::stopped() {
   const stepper::outcome step = BTS_TRY(stepper_.stopped());
-  if (step.owner != verdict::not_mine || !hit_our_int3()) return step.owner;
-  thread_.task.edit_regs().rip -= 1;
-  return verdict::mine;
+  if (step.owner != stop_owner::program || !hit_our_int3()) return step.owner;
+  thread_.task.set_pc(thread_.task.pc() - sizeof breakpoint_opcode);
+  return stop_owner::source;
 }
 
 // The breakpoint may have been removed since, so ask whether the program has a trap there itself.
@@ -41,12 +43,12 @@ bool in_place_runner::hit_our_int3() const {
     return false;
   }
   const breakpoint_table& breakpoints = thread_.space->breakpoints;
-  const std::uint64_t address = task.regs().rip - 1;
+  const std::uint64_t address = task.pc() - 1;
   std::uint8_t last = 0;
   std::uint8_t before_last = 0;
   if (breakpoints.read(address, {&last, 1}).empty()) return false;
   (void)breakpoints.read(address - 1, {&before_last, 1});
-  return last != int3_opcode && (before_last != 0xcd || last != 3);
+  return !ends_in_breakpoint(before_last, last);
 }
 
 }  // namespace bts

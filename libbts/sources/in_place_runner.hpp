@@ -12,7 +12,7 @@ class in_place_runner {
   explicit in_place_runner(traced_thread& thread) : thread_(thread), stepper_(thread) {}
 
   result<void> run(run_mode mode);
-  result<verdict> stopped();
+  result<stop_owner> stopped();
   [[nodiscard]] std::uint64_t steps() const { return stepper_.steps(); }
 
  private:

@@ -15,9 +15,10 @@ namespace bts {
 
 enum class run_mode { freely, one_instruction };
 
-enum class verdict {
-  not_mine,  // The stop means what it seems to.
-  mine,      // The source caused it, and its signal is not to be delivered.
+// Who brought a stop about.
+enum class stop_owner {
+  program,   // The stop means what it seems to.
+  source,    // The source caused it, and its signal is not to be delivered.
   stepped,   // The same, and one instruction has run.
   repeated,  // The same, and a `rep` instruction has run one of its rounds.
 };
@@ -34,7 +35,7 @@ class recorder : public record_store {
 
   // Sees every stop first, also those that follow a resume by the session. Leaves the thread with
   // the program's own registers, and with all its branches counted in held().
-  virtual result<verdict> stopped() = 0;
+  virtual result<stop_owner> stopped() = 0;
 
   // Does what the running thread has asked for without stopping, if anything; says whether it has.
   // The session asks, for a short while, the thread that it last handled.
@@ -72,6 +73,11 @@ constexpr bool runs_in_place(source_kind source) {
 // Each starts recording a stopped thread, or says why it can't.
 result<std::shared_ptr<recorder>> start_step_recorder(traced_thread& thread);
 result<std::shared_ptr<recorder>> start_translate_recorder(traced_thread& thread);
+// For a thread that `translate` has turned down: steps it, until it runs another program.
+std::shared_ptr<recorder> start_stepping_until_exec(traced_thread& thread);
+// For a thread at an exec: finishes `earlier`, and goes on from its records. Changes nothing if it
+// fails.
+result<std::shared_ptr<recorder>> switch_to_translate(traced_thread& thread, recorder& earlier);
 // `source` is `hardware` or `trap`.
 result<std::shared_ptr<recorder>> start_module_recorder(traced_thread& thread, source_kind source);
 

@@ -4,29 +4,6 @@
 #include <array>
 
 namespace bts {
-namespace {
-
-// The processor raises no trap between a load of SS and the next instruction.
-bool delays_trap(const instruction& decoded) {
-  const auto& zydis = decoded.zydis;
-  return zydis.opcode_map == ZYDIS_OPCODE_MAP_DEFAULT &&
-         ((zydis.opcode == 0x8e && zydis.raw.modrm.reg == 2) || zydis.opcode == 0x17);
-}
-
-bool pushes_flags(const instruction& decoded) {
-  return decoded.zydis.opcode_map == ZYDIS_OPCODE_MAP_DEFAULT && decoded.zydis.opcode == 0x9c;
-}
-
-bool loads_flags(const instruction& decoded) {
-  return decoded.zydis.opcode_map == ZYDIS_OPCODE_MAP_DEFAULT &&
-         (decoded.zydis.opcode == 0x9d || decoded.zydis.opcode == 0xcf);
-}
-
-bool has_memory_operand(const instruction& decoded) {
-  return (decoded.zydis.attributes & ZYDIS_ATTRIB_HAS_MODRM) && decoded.zydis.raw.modrm.mod != 3;
-}
-
-}  // namespace
 
 bool stepper::fetch_at(std::uint64_t address) {
   address_space& space = *thread_.space;
@@ -40,8 +17,8 @@ bool stepper::fetch_at(std::uint64_t address) {
 }
 
 const instruction* stepper::fetch() {
-  valid_ = fetch_at(thread_.task.regs().rip);
-  if (valid_ && delays_trap(current_)) valid_ = fetch_at(current_.next());
+  valid_ = fetch_at(thread_.task.pc());
+  if (valid_ && current_.delays_trap()) valid_ = fetch_at(current_.next());
   return valid_ ? &current_ : nullptr;
 }
 
@@ -49,11 +26,8 @@ result<void> stepper::step() {
   tracee& task = thread_.task;
   const flow effect = valid_ ? current_.effect : flow::straight;
   if (effect == flow::system_call) {
-    if (thread_.space->threads.size() == 1) {
-      // Failing that, the session still gives the program's own calls the right answers.
-      const auto restored = thread_.restore_ignored_signals();
-      if (!restored && was_killed(restored.error())) return restored;
-    }
+    // Failing that, the session still gives the program's own calls the right answers.
+    if (thread_.space->threads.size() == 1) (void)thread_.restore_ignored_signals();
     return task.resume(PTRACE_SYSCALL);
   }
   // From popf or iret on, the kernel takes the trap flag for the program's for as long as the
@@ -63,7 +37,7 @@ result<void> stepper::step() {
     return task.resume(PTRACE_SYSCALL);
   }
   // The program's own traps must meet its own mask.
-  const bool traps_itself = effect == flow::trap || (task.regs().eflags & trap_flag);
+  const bool traps_itself = effect == flow::trap || steps_itself(task.regs());
   BTS_TRY(thread_.shield.hide(task, traps_itself ? 0 : signal_bit(SIGTRAP)));
   before_ = task.regs();
   in_flight_ = true;
@@ -73,26 +47,26 @@ result<void> stepper::step() {
 
 result<stepper::outcome> stepper::stopped() {
   outcome done;
-  loaded_flags_ = in_flight_ && valid_ && loads_flags(current_);
+  loaded_flags_ = in_flight_ && valid_ && current_.loads_flags();
   if (!std::exchange(in_flight_, false)) return done;
   tracee& task = thread_.task;
   const siginfo_t& info = task.signal_info();
-  const std::uint64_t pc = task.regs().rip;
+  const std::uint64_t pc = task.pc();
   const bool at_signal = task.last_stop() == stop_kind::signal;
   const bool trapped = at_signal && info.si_signo == SIGTRAP && info.si_code == TRAP_TRACE;
   // A SIGTRAP that somebody sends at the same moment takes the place of ours.
-  if (!trapped && (pc == before_.rip || (valid_ && pc == current_.address))) {
+  if (!trapped && (pc == program_counter(before_) || (valid_ && pc == current_.address))) {
     if (loaded_flags_) task.edit_regs().eflags = before_.eflags;
     return done;
   }
 
   done.made = explain(pc);
-  done.may_have_stored = valid_ && has_memory_operand(current_);
-  if (before_.eflags & trap_flag) return done;
-  if (valid_ && pushes_flags(current_)) BTS_TRY(hide_trap_flag());
+  done.may_have_stored = valid_ && current_.has_memory_operand();
+  if (steps_itself(before_)) return done;
+  if (valid_ && current_.pushes_flags()) BTS_TRY(hide_trap_flag());
   if (trapped) {
     const bool unfinished = valid_ && current_.repeats() && pc == current_.address;
-    done.owner = unfinished ? verdict::repeated : verdict::stepped;
+    done.owner = unfinished ? stop_owner::repeated : stop_owner::stepped;
   }
   return done;
 }
@@ -102,11 +76,11 @@ std::optional<record> stepper::explain(std::uint64_t pc) const {
   const gap lost{gap_reason::untraceable};
   if (!valid_) {
     // It may be newer than the decoder, and new instructions have not been branches.
-    const bool went_on = pc - before_.rip <= max_instruction_length;
+    const bool went_on = pc - program_counter(before_) <= max_instruction_length;
     return went_on ? std::nullopt : std::optional<record>(lost);
   }
   if (current_.effect == flow::branch && is_taken(current_, before_)) {
-    if (current_.zydis.raw.imm[0].is_relative && pc != current_.target) return lost;
+    if (current_.has_fixed_target() && pc != current_.target) return lost;
     return branch{current_.address, pc, current_.kind};
   }
   if (pc == current_.next() || (current_.repeats() && pc == current_.address)) return std::nullopt;
@@ -115,7 +89,7 @@ std::optional<record> stepper::explain(std::uint64_t pc) const {
 
 result<void> stepper::hide_trap_flag() const {
   const process_memory& memory = thread_.space->memory;
-  const std::uint64_t address = thread_.task.regs().rsp + 1;
+  const std::uint64_t address = stack_pointer(thread_.task.regs()) + 1;
   const auto pushed = memory.read_value<std::uint8_t>(address);
   if (!pushed) return {};
   return memory.write_value(address, static_cast<std::uint8_t>(*pushed & ~(trap_flag >> 8)));

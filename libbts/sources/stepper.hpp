@@ -10,7 +10,7 @@ namespace bts {
 class stepper {
  public:
   struct outcome {
-    verdict owner = verdict::not_mine;
+    stop_owner owner = stop_owner::program;
     std::optional<record> made;  // A branch, or a gap.
     bool may_have_stored = false;
   };

@@ -22,6 +22,13 @@ result<std::unique_ptr<injector>> traced_thread::inject() {
   return std::make_unique<injector>(task, space->memory, policy, space->system_call_instruction);
 }
 
+void traced_thread::note_if_noteworthy(const system_call& call, long returned,
+                                       sequence_number position) {
+  if (!is_noteworthy(call, returned) || (returned > 0 && !keeps_output())) return;
+  const bytes output = returned > 0 ? read_output(call, returned, space->memory) : bytes();
+  note_call({call.number, static_cast<int>(call.arguments[0]), returned, position, output});
+}
+
 result<void> traced_thread::restore_ignored_signals() {
   if (process->ignored == 0 || task.is_32_bit()) return {};
   const signal_set forgotten = process->ignored & ~proc_status(task.tid()).number("SigIgn", 16);

@@ -9,9 +9,11 @@
 
 #include "maps/code_tracker.hpp"
 #include "process/breakpoints.hpp"
+#include "process/call_effects.hpp"
 #include "process/injector.hpp"
 #include "process/signal_shield.hpp"
 #include "process/watchpoints.hpp"
+#include "sources/finished_call.hpp"
 
 namespace bts {
 
@@ -31,9 +33,10 @@ class space_extension {
 };
 
 struct address_space {
-  explicit address_space(bool runs_in_place)
-      : breakpoints(memory, runs_in_place), code(breakpoints, !runs_in_place) {}
+  explicit address_space(bool in_place)
+      : runs_in_place(in_place), breakpoints(memory, in_place), code(breakpoints, !in_place) {}
 
+  bool runs_in_place;  // The module records its threads; see bts::runs_in_place().
   process_memory memory;
   breakpoint_table breakpoints;
   watchpoint_set watchpoints;
@@ -65,6 +68,15 @@ class traced_thread {
   // Stops the other threads of the address space, with their own registers in place. They stay
   // stopped at least until the current call into the session returns.
   virtual void halt_others() = 0;
+  // Says which source records the thread from here on.
+  virtual void change_source(source_kind source) = 0;
+  // Warns that the thread is stepped for want of a better source, unless the user has been told
+  // that `cause` already.
+  virtual void explain_stepping(const std::string& cause) = 0;
+  // For each call that is_noteworthy(), in the order in which the thread made them.
+  virtual void note_call(const finished_call& call) = 0;
+  // Whether note_call() wants the bytes that were written.
+  [[nodiscard]] virtual bool keeps_output() const = 0;
   // Whether the caller has it stopped.
   [[nodiscard]] virtual bool is_paused() const = 0;
 
@@ -73,6 +85,8 @@ class traced_thread {
   // instruction, or ends: for a core dump, or a call that maps over that code.
   void keep_others_native();
   result<std::unique_ptr<injector>> inject();
+  // Passes a call that the stopped thread has just finished to note_call(), if that is to have it.
+  void note_if_noteworthy(const system_call& call, long returned, sequence_number position);
   // Makes the kernel ignore again what the program ignores. This discards those signals in every
   // thread, ours too, so no other thread may be running.
   result<void> restore_ignored_signals();

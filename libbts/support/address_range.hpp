@@ -15,11 +15,6 @@ constexpr std::uint64_t page_ceiling(std::uint64_t address) {
   return page_floor(address + page_size - 1);
 }
 
-// With 48-bit addresses, which is what a program has unless it asks for more.
-constexpr bool is_canonical(std::uint64_t address) {
-  return address + (std::uint64_t{1} << 47) < std::uint64_t{1} << 48;
-}
-
 // [start, end).
 struct address_range {
   std::uint64_t start = 0;

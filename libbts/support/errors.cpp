@@ -38,6 +38,12 @@ error errno_error(std::string_view action, int number) {
   return {code_of(number), std::string(action) + ": " + cause, {}, number};
 }
 
+bool is_shortage(const error& failure) {
+  const int cause = failure.system_errno;
+  return failure.code == error_code::system &&
+         (cause == ENOMEM || cause == EMFILE || cause == ENFILE);
+}
+
 std::string hex(std::uint64_t value) {
   std::array<char, 18> text{'0', 'x'};
   return {text.data(), std::to_chars(&text[2], text.data() + text.size(), value, 16).ptr};

@@ -76,6 +76,24 @@ bool instruction::is_far() const {
          (kind == branch_kind::ret && zydis.opcode == 0xcf);
 }
 
+bool instruction::has_memory_operand() const {
+  return (zydis.attributes & ZYDIS_ATTRIB_HAS_MODRM) && zydis.raw.modrm.mod != 3;
+}
+
+bool instruction::delays_trap() const {
+  return zydis.opcode_map == ZYDIS_OPCODE_MAP_DEFAULT &&
+         ((zydis.opcode == 0x8e && zydis.raw.modrm.reg == 2) || zydis.opcode == 0x17);
+}
+
+bool instruction::pushes_flags() const {
+  return zydis.opcode_map == ZYDIS_OPCODE_MAP_DEFAULT && zydis.opcode == 0x9c;
+}
+
+bool instruction::loads_flags() const {
+  return zydis.opcode_map == ZYDIS_OPCODE_MAP_DEFAULT &&
+         (zydis.opcode == 0x9d || zydis.opcode == 0xcf);
+}
+
 bool decode(std::span<const std::uint8_t> code, std::uint64_t address, bool is_32_bit,
             instruction& out) {
   if (!ZYAN_SUCCESS(ZydisDecoderDecodeInstruction(is_32_bit ? &decoder_32 : &decoder_64,

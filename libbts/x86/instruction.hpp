@@ -10,10 +10,14 @@
 
 #include <bts/event.hpp>
 
+#include "x86/registers.hpp"
+
 namespace bts {
 
 inline constexpr std::size_t max_instruction_length = 15;
-inline constexpr std::uint64_t trap_flag = 0x100;
+
+// `int3`, which is one byte long, and leaves the program counter behind itself.
+inline constexpr std::uint8_t breakpoint_opcode = 0xcc;
 
 enum class flow : std::uint8_t {
   straight,
@@ -33,6 +37,13 @@ struct instruction {
   [[nodiscard]] std::uint64_t next() const { return address + zydis.length; }
   [[nodiscard]] bool repeats() const;
   [[nodiscard]] bool is_far() const;
+  [[nodiscard]] bool has_fixed_target() const { return zydis.raw.imm[0].is_relative; }
+  [[nodiscard]] bool has_memory_operand() const;
+  // The processor raises no single-step trap between a load of SS and the next instruction.
+  [[nodiscard]] bool delays_trap() const;
+  // pushf, which shows the program the trap flag; popf and iret, which let it set that.
+  [[nodiscard]] bool pushes_flags() const;
+  [[nodiscard]] bool loads_flags() const;
 };
 
 struct operand_list {
@@ -48,6 +59,11 @@ bool decode(std::span<const std::uint8_t> code, std::uint64_t address, bool is_3
 
 // The implicit ones too.
 operand_list decode_operands(const instruction& decoded);
+
+// Whether two bytes end in an instruction that raises the breakpoint trap: `int3`, or `int 3`.
+constexpr bool ends_in_breakpoint(std::uint8_t before_last, std::uint8_t last) {
+  return last == breakpoint_opcode || (before_last == 0xcd && last == 3);
+}
 
 // Whether a branch is taken when it starts from these registers.
 bool is_taken(const instruction& branch, const registers& regs);

@@ -27,15 +27,15 @@ class module_recorder final : public recorder {
     return runner_.run(mode);
   }
 
-  result<verdict> stopped() override {
+  result<stop_owner> stopped() override {
     // A request lets the module take the processor's store back, after exec or from a rival.
-    if (source_ == source_kind::hardware) BTS_TRY(ring().size());
-    BTS_TRY(reader_.stopped(ring()));
+    if (source_ == source_kind::hardware) BTS_TRY(unless_killed(ring().size()));
+    BTS_TRY(unless_killed(reader_.stopped(ring())));
     if (thread_.task.last_stop() == stop_kind::exiting) update_usage();
-    const verdict owner = BTS_TRY(runner_.stopped());
+    const stop_owner owner = BTS_TRY(runner_.stopped());
     if (!stopped_for_room()) return owner;
-    BTS_TRY(ring().clear());
-    return verdict::mine;
+    BTS_TRY(unless_killed(ring().clear()));
+    return stop_owner::source;
   }
 
   void flush() override { reader_.flush(); }
@@ -66,6 +66,15 @@ class module_recorder final : public recorder {
   void read(sequence_number first, std::span<record> out) override { reader_.read(first, out); }
 
  private:
+  // The module's requests do not go through the tracee, but a death is to be as normal for them.
+  template <typename T>
+  result<void> unless_killed(const result<T>& outcome) {
+    if (outcome) return {};
+    if (outcome.error().code != error_code::not_stopped) return outcome.error();
+    thread_.task.note_killed();
+    return {};
+  }
+
   [[nodiscard]] kernel_ring ring() const { return kernel_ring(thread_.task.tid()); }
 
   [[nodiscard]] bool stopped_for_room() const {

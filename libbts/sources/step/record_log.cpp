@@ -1,6 +1,9 @@
 // SPDX-License-Identifier: MIT
 #include "sources/step/record_log.hpp"
 
+#include <algorithm>
+#include <array>
+
 namespace bts {
 
 record_log::record_log(thread_id thread, const session_options& options)
@@ -8,6 +11,19 @@ record_log::record_log(thread_id thread, const session_options& options)
       sink_(options.sink),
       watermark_(options.watermark),
       ring_(options.ring_records) {}
+
+void record_log::continue_from(record_store& earlier, std::uint64_t not_branches) {
+  const sequence_range held = earlier.held();
+  ring_.skip(held.oldest);
+  other_records_ = not_branches;
+  std::array<record, 512> batch;
+  for (sequence_number next = held.oldest; next < held.total; next += batch.size()) {
+    const auto part =
+        std::span(batch).first(std::min<std::uint64_t>(batch.size(), held.total - next));
+    earlier.read(next, part);
+    ring_.append(part);
+  }
+}
 
 void record_log::catch_up() {
   if (backlog_ != nullptr) backlog_->drain();

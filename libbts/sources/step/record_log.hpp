@@ -26,6 +26,8 @@ class record_log {
   record_log(thread_id thread, const session_options& options);
 
   void set_backlog(backlog* source) { backlog_ = source; }
+  // Takes over the records of a recorder that has finished, and has passed them to the sink.
+  void continue_from(record_store& earlier, std::uint64_t not_branches);
   void catch_up();
   // Adds a record after those of the backlog.
   void append(const record& made);

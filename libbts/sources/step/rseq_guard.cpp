@@ -34,7 +34,7 @@ void rseq_guard::executed() {
 }
 
 void rseq_guard::moved(bool may_have_stored) {
-  if (inside() && !section_.contains(thread_.task.regs().rip)) leave();
+  if (inside() && !section_.contains(thread_.task.pc())) leave();
   if (may_have_stored && !inside()) enter();
 }
 
@@ -51,7 +51,7 @@ void rseq_guard::enter() {
   const address_range section{sequence->start_ip,
                               sequence->start_ip + sequence->post_commit_offset};
   // A malformed one is left for the kernel to punish.
-  if (!section.contains(thread_.task.regs().rip) || sequence->version != 0 ||
+  if (!section.contains(thread_.task.pc()) || sequence->version != 0 ||
       space.memory.read_value<std::uint32_t>(sequence->abort_ip - 4) != signature_ ||
       !space.memory.write_value(announcement, std::uint64_t{0})) {
     return;
@@ -67,10 +67,10 @@ void rseq_guard::check_turn() {
 }
 
 void rseq_guard::abort() {
-  const std::uint64_t pc = thread_.task.regs().rip;
+  const std::uint64_t pc = thread_.task.pc();
   if (section_.contains(pc)) {
     thread_.add_event(rseq_aborted{pc, abort_address_});
-    thread_.task.edit_regs().rip = abort_address_;
+    thread_.task.set_pc(abort_address_);
   }
   leave();
 }

@@ -28,7 +28,7 @@ result<void> step_recorder::run(run_mode /*mode*/) {
   return step();
 }
 
-result<verdict> step_recorder::stopped() {
+result<stop_owner> step_recorder::stopped() {
   const stop_kind kind = thread_.task.last_stop();
   if (switches_) {
     switches_->stopped(in_call_);

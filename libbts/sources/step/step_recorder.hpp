@@ -21,7 +21,7 @@ class step_recorder final : public recorder {
   rseq_guard& rseq() { return rseq_; }
 
   result<void> run(run_mode mode) override;
-  result<verdict> stopped() override;
+  result<stop_owner> stopped() override;
   void before_diversion() override { rseq_.abort(); }
   void paused(bool is_paused) override;
   void call_returned(const system_call& call) override { rseq_.call_returned(call); }

@@ -12,24 +12,24 @@
 namespace bts::translate {
 namespace {
 
-constexpr std::uint64_t resume_flag = 0x10000;
+constexpr int sys_user_dispatch = 2;  // An si_code.
 constexpr std::uint64_t arch_shstk_enable = 0x5001;
 
 error refusal(const traced_thread& thread, error cause) {
-  if (was_killed(cause)) return cause;
+  if (thread.task.was_killed() || is_shortage(cause)) return cause;
   cause.code = error_code::unsupported;
   cause.message = "the translate source can't trace " + thread.info.name + ": " + cause.message;
   if (cause.remedy.empty()) cause.remedy = "use another source";
   return cause;
 }
 
-result<void> check_suitable(const traced_thread& thread) {
+result<void> check_suitable(const traced_thread& thread, bool has_arena) {
   if (thread.task.is_32_bit()) return make_error(error_code::unsupported, "it is a 32-bit program");
   if (proc_status(thread.task.tid()).text("x86_Thread_features").find("shstk") !=
       std::string_view::npos) {
     return make_error(error_code::unsupported, "it uses a shadow stack");
   }
-  if (!thread.space->extension && !thread.policy.allows({SYS_memfd_create})) {
+  if (!has_arena && !thread.policy.allows({SYS_memfd_create})) {
     return make_error(error_code::unsupported, "its seccomp filter may forbid memfd_create");
   }
   return {};
@@ -41,9 +41,11 @@ class translate_recorder final : public recorder {
   ~translate_recorder() override { leave_space(); }
 
   result<void> join_space();
+  void step_until_exec() { handed_over_ = true; }
+  record_log& log() { return native_.log(); }
 
   result<void> run(run_mode mode) override;
-  result<verdict> stopped() override;
+  result<stop_owner> stopped() override;
   bool attend() override;
   void before_diversion() override { native_.before_diversion(); }
   void paused(bool is_paused) override;
@@ -72,7 +74,7 @@ class translate_recorder final : public recorder {
   result<void> step_natively();
   result<void> run_in_cache(const departure& left);
   result<void> enter(registers in_cache);
-  verdict leave_cache();
+  stop_owner leave_cache();
   void serve_trap(const recovered& found, std::uint64_t address);
 
   traced_thread& thread_;
@@ -86,14 +88,11 @@ class translate_recorder final : public recorder {
 };
 
 result<void> translate_recorder::join_space() {
-  const auto joined = [&]() -> result<void> {
-    BTS_TRY(check_suitable(thread_));
-    auto space = BTS_TRY(space_translation::of(thread_));
-    buffer_ = BTS_TRY(space->add_thread(thread_, native_.log()));
-    space_ = std::move(space);
-    return {};
-  }();
-  return joined ? joined : refusal(thread_, joined.error());
+  BTS_TRY(check_suitable(thread_, thread_.space->extension != nullptr));
+  auto space = BTS_TRY(space_translation::of(thread_));
+  buffer_ = BTS_TRY(space->add_thread(thread_, native_.log()));
+  space_ = std::move(space);
+  return {};
 }
 
 void translate_recorder::leave_space() {
@@ -105,24 +104,28 @@ void translate_recorder::leave_space() {
 
 bool translate_recorder::can_use_cache() const {
   const registers& regs = thread_.task.regs();
-  return !handed_over_ && !thread_.task.is_32_bit() && !(regs.eflags & trap_flag) && regs.gs == 0 &&
-         !thread_.process->keeps_others_native;
+  return !handed_over_ && !thread_.task.is_32_bit() && !steps_itself(regs) && regs.gs == 0 &&
+         regs.gs_base < end_of_user_space && !thread_.process->keeps_others_native;
 }
 
 result<void> translate_recorder::run(run_mode mode) {
   if (space_ && space_->is_withdrawn()) leave_space();
   const departure left = std::exchange(departure_, {});
   if (!space_ && !handed_over_ && !thread_.process->keeps_others_native) {
-    if (auto joined = join_space(); !joined) {
-      if (was_killed(joined.error()) || thread_.options.source != source_kind::automatic)
-        return joined;
-      handed_over_ = true;
-      thread_.info.source = source_kind::step;
-      thread_.tell(notice::level::warning,
-                   "using the step source, which is slow: " + joined.error().message);
+    const auto joined = join_space();
+    if (!joined && (thread_.task.was_killed() || is_shortage(joined.error()) ||
+                    thread_.options.source != source_kind::automatic)) {
+      return refusal(thread_, joined.error());
     }
+    handed_over_ = !joined;
+    thread_.change_source(joined ? source_kind::translate : source_kind::step);
+    if (!joined) thread_.explain_stepping(joined.error().message);
   }
   if (!space_) return native_.run(mode);
+  if (thread_.task.regs().gs_base >= end_of_user_space) {
+    thread_.explain_stepping(
+        "its GS base lies outside user space, and ptrace could not put it back");
+  }
   if (mode == run_mode::one_instruction || left.must_step || !can_use_cache() ||
       native_.rseq().inside()) {
     return step_natively();
@@ -148,7 +151,7 @@ result<void> translate_recorder::step_natively() {
 }
 
 call_filter translate_recorder::wanted_filter() const {
-  if (thread_.shield.holds_any() || thread_.process->ignored != 0 ||
+  if (thread_.shield.holds_any() || thread_.shield.defers_any() || thread_.process->ignored != 0 ||
       thread_.policy.looks_at_address() || thread_.options.schedule_records) {
     return call_filter::everything;
   }
@@ -213,38 +216,44 @@ bool translate_recorder::attend() {
   return true;
 }
 
-result<verdict> translate_recorder::stopped() {
+result<stop_owner> translate_recorder::stopped() {
   departure_ = {};
-  const verdict ours = std::exchange(in_cache_, false) ? leave_cache() : verdict::not_mine;
-  const verdict stepped = BTS_TRY(native_.stopped());
-  return ours != verdict::not_mine ? ours : stepped;
+  const stop_owner ours = std::exchange(in_cache_, false) ? leave_cache() : stop_owner::program;
+  const stop_owner stepped = BTS_TRY(native_.stopped());
+  return ours != stop_owner::program ? ours : stepped;
 }
 
-verdict translate_recorder::leave_cache() {
+stop_owner translate_recorder::leave_cache() {
   tracee& task = thread_.task;
   // A thread that was killed on its way in has never been there.
-  if (task.regs().gs_base != buffer_->control_address()) return verdict::not_mine;
+  if (task.regs().gs_base != buffer_->control_address()) return stop_owner::program;
   code_cache& cache = space_->cache();
   const registers in_cache = task.regs();
   registers& regs = task.edit_regs();
-  const recovered found = recover(regs, space_->memory(), cache, *buffer_, thread_.space->memory);
   regs.gs_base = own_gs_base_;
+  const recovered found = recover(regs, space_->memory(), cache, *buffer_, thread_.space->memory);
 
   siginfo_t info = task.signal_info();
-  if (task.last_stop() != stop_kind::signal || !task.faulted()) return verdict::not_mine;
+  if (task.last_stop() != stop_kind::signal || !task.faulted()) return stop_owner::program;
+  if (info.si_signo == SIGSYS && info.si_code == sys_user_dispatch) {
+    // Dispatch was on before we attached. The call is made again, from its own address.
+    thread_.policy.set_dispatching(true);
+    regs.rip -= system_call_code.size();
+    return stop_owner::source;
+  }
   if (info.si_signo == SIGSYS) {
     info.si_call_addr = reinterpret_cast<void*>(regs.rip);
     (void)task.set_signal_info(info);
-    return verdict::not_mine;
+    return stop_owner::program;
   }
   if (info.si_signo == SIGTRAP && info.si_code == TRAP_HWBKPT && found.undone) {
     // The watchpoint fires again, and in the right place, when the instruction runs natively.
     (void)forget_watchpoint_hits(task);
     departure_.must_step = true;
-    return verdict::mine;
+    return stop_owner::source;
   }
   if (info.si_signo == SIGTRAP)
-    return info.si_code == TRAP_TRACE ? verdict::mine : verdict::not_mine;
+    return info.si_code == TRAP_TRACE ? stop_owner::source : stop_owner::program;
 
   regs.eflags &= ~resume_flag;
   departure_ = {found.state, found.must_step, false, in_cache, cache.version()};
@@ -262,7 +271,7 @@ verdict translate_recorder::leave_cache() {
     departure_.must_step = true;
   }
   if (found.state >= phase::returning) cache.lookup().reset_recent(regs.rip);
-  return verdict::mine;
+  return stop_owner::source;
 }
 
 void translate_recorder::serve_trap(const recovered& found, std::uint64_t address) {
@@ -311,11 +320,25 @@ namespace bts {
 result<std::shared_ptr<recorder>> start_translate_recorder(traced_thread& thread) {
   auto made = std::make_shared<translate::translate_recorder>(thread);
   if (thread.born_traced) return made;
-  if (thread.task.last_stop() == stop_kind::system_call) {
-    BTS_TRY(made->join_space());
-  } else if (const auto suitable = translate::check_suitable(thread); !suitable) {
-    return translate::refusal(thread, suitable.error());
-  }
+  const auto ready = thread.task.last_stop() == stop_kind::system_call
+                         ? made->join_space()
+                         : translate::check_suitable(thread, false);
+  if (!ready) return translate::refusal(thread, ready.error());
+  return made;
+}
+
+std::shared_ptr<recorder> start_stepping_until_exec(traced_thread& thread) {
+  auto made = std::make_shared<translate::translate_recorder>(thread);
+  made->step_until_exec();
+  return made;
+}
+
+result<std::shared_ptr<recorder>> switch_to_translate(traced_thread& thread, recorder& earlier) {
+  BTS_TRY(translate::check_suitable(thread, false));
+  auto made = std::make_shared<translate::translate_recorder>(thread);
+  earlier.finish(false);
+  const thread_counters counted = earlier.counters();
+  made->log().continue_from(earlier, counted.written - counted.branches);
   return made;
 }
 

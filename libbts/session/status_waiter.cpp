@@ -1,0 +1,94 @@
+// SPDX-License-Identifier: MIT
+#include "session/status_waiter.hpp"
+
+#include <sched.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <chrono>
+
+#include "support/errors.hpp"
+
+namespace bts {
+namespace {
+
+// The child that has a status, which is left in place. 0 if there is none, -1 on an error.
+pid_t peek_any_child(int flags) {
+  siginfo_t info{};
+  if (waitid(P_ALL, 0, &info, WEXITED | WNOWAIT | __WALL | __WNOTHREAD | flags) < 0) return -1;
+  return info.si_pid;
+}
+
+}  // namespace
+
+std::optional<reaped_status> status_waiter::reap_in_turn(std::size_t most_threads) {
+  const auto& live = table_.live();
+  auto next = live.upper_bound(last_in_turn_);
+  for (std::size_t left = std::min(most_threads, live.size()); left > 0; --left, ++next) {
+    if (next == live.end()) next = live.begin();
+    last_in_turn_ = next->first;
+    if (const auto status = next->second->task.reap()) return reaped_status{next->first, *status};
+  }
+  return std::nullopt;
+}
+
+std::optional<reaped_status> status_waiter::reap_ready() {
+  // The kernel reports children in a fixed order, in which a thread that stops often could starve
+  // the rest. So every so often the next few in turn are asked first.
+  constexpr unsigned turn_interval = 16;
+  for (;;) {
+    const pid_t tid = peek_any_child(WNOHANG);
+    if (tid <= 0) return std::nullopt;
+    if (table_.find_live(tid) != nullptr) {
+      if (++waits_ % turn_interval == 0) {
+        if (const auto ready = reap_in_turn(turn_interval)) return ready;
+      }
+      if (const auto status = tracee(tid).reap()) return reaped_status{tid, *status};
+    } else if (!unlisted_.owns(tid)) {
+      break;
+    } else if (const auto status = tracee(tid).reap()) {
+      unlisted_.handle(tid, *status);
+    }
+  }
+
+  // The status of a child that is not ours hides all behind it, so each thread has to be asked.
+  if (const auto ready = reap_in_turn(SIZE_MAX)) return ready;
+  for (const auto& [tid, thread] : table_.live()) {
+    if (tid == thread->info.pid && thread->phase() == thread_phase::exiting) {
+      unlisted_.serve_members_of(tid);
+    }
+  }
+  return std::nullopt;
+}
+
+bool status_waiter::attend_last_served() const {
+  const thread_state* thread = table_.find_live(last_served_);
+  return thread != nullptr && thread->is_recorded() && thread->recording->attend();
+}
+
+result<std::optional<reaped_status>> status_waiter::wait() {
+  // Stops and questions come in bursts, and waking a processor from idle takes longer than serving
+  // one.
+  using clock = std::chrono::steady_clock;
+  constexpr std::chrono::microseconds eager_time{200};
+  const clock::time_point began = clock::now();
+  do {
+    if (const auto ready = reap_ready()) return ready;
+    if (attend_last_served()) return std::nullopt;
+    sched_yield();
+    if (attend_last_served()) return std::nullopt;
+  } while (clock::now() - began < eager_time);
+
+  for (unsigned idle_rounds = 0;; ++idle_rounds) {
+    if (const auto ready = reap_ready()) return ready;
+    const pid_t tid = peek_any_child(0);
+    if (tid < 0 && errno == EINTR) return std::nullopt;
+    if (tid < 0) return errno_error("can't wait for the traced threads");
+    // As long as the status of a stranger is pending, the wait above does not block.
+    if (table_.find_live(tid) == nullptr && usleep(std::min(idle_rounds, 1000U)) < 0) {
+      return std::nullopt;
+    }
+  }
+}
+
+}  // namespace bts
