@@ -3,6 +3,8 @@
 # Exports a run of subject.c in every format, and reads each with the tool that it is meant for.
 # Usage: export_test.sh TOOL SUBJECT CHECK...
 set -euo pipefail
+# shellcheck source=tests/checks/checks.sh
+source "$(dirname "$0")/../checks/checks.sh"
 export LC_ALL=C
 # BOLT acts by the name that it is called by, which the links in /usr/bin spoil.
 PATH=/usr/lib/llvm-19/bin:$PATH
@@ -28,7 +30,9 @@ has() {
 
 # refused PATTERN EXPORT-ARGUMENT...
 refused() {
-  if "$tool" export "${@:2}" >output 2>said; then fail "export ${*:2} succeeded"; fi
+  local status=0
+  "$tool" export "${@:2}" >output 2>said || status=$?
+  ((status == 1 || status == 2)) || fail "export ${*:2} exited with $status"
   has said "$1"
   [[ ! -s output ]] || fail "export ${*:2} wrote something"
 }
@@ -186,7 +190,7 @@ check_many_runs() {
 check_choice_of_binary() {
   "$tool" export trace --format bolt --binary libc.so.6 >library
   has library "^F "
-  if cmp -s library bolt; then fail "--binary chose no library"; fi
+  expect_status 1 cmp -s library bolt
   "$tool" record -q --all -o wrapped -- env ./subject >/dev/null
   "$tool" export wrapped --format bolt 2>/dev/null | cmp - bolt
 
@@ -226,7 +230,7 @@ check_odd_names() {
   "$tool" record -q --all -o odd -- "./$program" >/dev/null
   for format in perfetto folded callgrind; do
     "$tool" export odd --format $format -o $format
-    if grep -aq '[^ -~]' $format; then fail "$format holds raw bytes"; fi
+    expect_no_line $format '[^ -~]'
   done
   jq -r '.traceEvents[].name' perfetto >said
   has said '^\(1\) l;e"a$'

@@ -3,6 +3,8 @@
 # Shared by the tests in this folder. Their first two arguments are the tool and the folder of the
 # programs to debug; they run in that folder.
 set -euo pipefail
+# shellcheck source=tests/checks/checks.sh
+source "$(dirname "${BASH_SOURCE[0]}")/../checks/checks.sh"
 
 # shellcheck disable=SC2034  # Used by the scripts that source this file.
 btstrace=$1
@@ -44,10 +46,6 @@ expect_lines() {
     if [[ $line =~ $1 ]]; then shift; fi
   done <"$file"
   (($# == 0)) || fail "no line, in its turn, matches: $1"
-}
-
-expect_no_line() {
-  ! grep -E -- "$2" "$1" || fail "a line matches: $2"
 }
 
 wait_for_line() {

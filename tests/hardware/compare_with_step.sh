@@ -8,6 +8,6 @@ set -euo pipefail
 export BTS_TEST_SOURCES=step,hardware
 run=("$1/sources_test" --gtest_brief=1)
 
-"${run[@]}" --gtest_filter='programs/*:-*/hardware_rseq'
+"${run[@]}" --gtest_filter='programs/*-*/hardware_rseq'
 # The processor really runs a restartable sequence, so being preempted would abort it.
 chrt --fifo 1 "${run[@]}" --gtest_filter='programs/*/hardware_rseq'

@@ -23,9 +23,11 @@ for subcommand in $subcommands; do
   section=$(sed -n "/^\.SS $subcommand\$/,/^\.S[SH] /p" "$pages/btstrace.1")
   [[ -n $section ]] || die "btstrace.1 has no section for $subcommand"
   shared=$(sed -n '/^\.SH .*OPTIONS/,/^\.SH /p' "$pages/btstrace.1")
-  expect "the options of $subcommand that btstrace.1 lacks" "" "$("$btstrace" "$subcommand" --help |
-    awk '/^  -/ { gsub(",", "\n", $1); print $1 }' | missing_from "$section$shared")"
+  options=$("$btstrace" "$subcommand" --help | awk '/^  -/ { gsub(",", "\n", $1); print $1 }')
+  [[ $options == *--help* ]] || die "found no options in the help of $subcommand"
+  expect "the options of $subcommand that btstrace.1 lacks" "" \
+    "$(missing_from "$section$shared" <<<"$options")"
 done
 
-expect "the functions that libbts.3 lacks" "" "$(nm -D --defined-only "$build_dir/lib/libbts.so" |
-  grep -o ' bts_[a-z_]*' | missing_from "$(<"$pages/libbts.3")")"
+functions=$(nm -D --defined-only "$build_dir/lib/libbts.so" | grep -o ' bts_[a-z_]*')
+expect "the functions that libbts.3 lacks" "" "$(missing_from "$(<"$pages/libbts.3")" <<<"$functions")"

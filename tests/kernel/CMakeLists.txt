@@ -17,7 +17,7 @@ add_library(traced_child STATIC scenarios.S tracee.cpp)
 target_include_directories(traced_child PUBLIC ${uapi} ${PROJECT_SOURCE_DIR}/tests)
 target_compile_options(traced_child PUBLIC -O0)
 target_link_options(traced_child PUBLIC -no-pie)
-target_link_libraries(traced_child PUBLIC GTest::gtest_main)
+target_link_libraries(traced_child PUBLIC bts_test_main)
 
 add_executable(module_test descriptor_test.cpp requests_test.cpp stop_test.cpp trap_test.cpp)
 target_compile_definitions(module_test PRIVATE BTS_TRACER_32="$<TARGET_FILE:tracer32>")

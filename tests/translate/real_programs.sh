@@ -21,7 +21,7 @@ compare() {
   "$btstrace" record --source translate -o trace.bts -- bash -c "$line" >traced.out </dev/null \
     2>record.err || traced=$?
   if ((native == ${3:-0} && traced == native)) && cmp native.out traced.out &&
-    "$btstrace" verify trace.bts >verify.out && ! grep -q gap verify.out; then
+    "$btstrace" verify trace.bts >verify.out && [[ $(<verify.out) == ok:* && $(<verify.out) != *gap* ]]; then
     echo "ok $name"
   else
     echo "FAILED $name: exit status $native untraced, $traced traced"

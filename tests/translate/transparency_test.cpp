@@ -185,6 +185,24 @@ TEST(translation, follows_children_whose_creators_are_killed) {
   session traced = must(
       session::launch({{subject_program("killed_creators")}}, {.source = source_kind::translate}));
   EXPECT_EQ(run_to_end(traced), 0);
+  std::map<pid_t, int> threads_of_victims;
+  for (const thread_info& thread : traced.threads()) {
+    const std::span<const event> events = traced.events(thread.id);
+    const pid_t creator = std::get<thread_started>(events.front().what).parent_tid;
+    const auto end = std::get<thread_ended>(events.back().what);
+    EXPECT_FALSE(end.detached) << thread.tid;
+    // One that was not killed has run at least from its creation to its exit.
+    if (creator == traced.pid() || WIFEXITED(end.wait_status)) {
+      EXPECT_FALSE(traced.records(thread.id).empty()) << thread.tid;
+    }
+    if (creator == traced.pid()) {
+      EXPECT_EQ(end.wait_status, SIGKILL);
+    }
+    if (creator == traced.pid() || threads_of_victims.contains(thread.pid))
+      ++threads_of_victims[thread.pid];
+  }
+  EXPECT_EQ(threads_of_victims.size(), 24U);
+  EXPECT_THAT(threads_of_victims, ::testing::Each(::testing::Pair(::testing::_, ::testing::Ge(2))));
 }
 
 TEST(translation, needs_no_descriptor_and_no_more_memory) {

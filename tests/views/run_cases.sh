@@ -13,6 +13,9 @@ programs=$build/tests/views
 unset NO_COLOR DEBUGINFOD_URLS
 ulimit -c 0
 
+# shellcheck source=tests/checks/checks.sh
+source "$here/../checks/checks.sh"
+
 fail() {
   printf '%s\n' "$@" >&2
   exit 1
@@ -41,7 +44,7 @@ expect() {
 }
 
 refute() {
-  ! grep -m 5 -E -- "$1" "${2:-out}" >&2 || fail "a line matches: $1"
+  expect_no_line "${2:-out}" "$1"
 }
 
 # expect_same WANTED ACTUAL

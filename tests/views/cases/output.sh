@@ -33,7 +33,7 @@ case_filters() {
   expect_same "$tid" "$(jq .tid out | sort -u)"
   view show --function no_such_function
   expect 'no branch matches' err
-  ! btstrace show trace --thread 1 2>err || fail "an unknown thread was accepted"
+  expect_status 1 btstrace show trace --thread 1 2>err
   expect "has no thread 1.*$tid" err
 }
 
@@ -91,6 +91,6 @@ case_terminal() {
 
 case_full_disk() {
   record 0 -- "$programs/counted"
-  ! btstrace show trace >/dev/full 2>err || fail "the loss went unnoticed"
+  expect_status 1 btstrace show trace >/dev/full 2>err
   expect 'cannot write the output: No space left' err
 }

@@ -63,7 +63,7 @@ case_one_removed_record() {
   local call
   call=$(jq -s '[.[] | select(.kind == "call")][3].seq' out)
   "$programs/drop_record" trace "$call" shorter
-  ! btstrace verify shorter >out || fail "verify passed"
+  expect_status 1 btstrace verify shorter >out
   expect "^break in thread .* at record $call: "
   expect '^failed: .*found 1 break$'
 }
@@ -72,6 +72,6 @@ case_missing_code_is_no_pass() {
   cp "$programs/counted_static" program
   record 0 -- ./program
   rm program
-  ! btstrace verify trace >out 2>err || fail "verify passed"
+  expect_status 1 btstrace verify trace >out 2>err
   expect 'not checked for want of their code'
 }
