@@ -12,6 +12,9 @@ add_subdirectory(crash)
 add_executable(debugger debugger.cpp)
 target_link_libraries(debugger PRIVATE bts::bts)
 
+add_executable(why why.cpp)
+target_link_libraries(why PRIVATE bts::bts)
+
 # It needs the module's header, but not the library.
 add_executable(requests requests.c)
 target_include_directories(requests PRIVATE

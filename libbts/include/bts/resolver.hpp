@@ -54,6 +54,13 @@ struct resolved_branch {
   branch_kind kind = branch_kind::unknown;  // Still unknown only if the code can't be had.
 };
 
+// The kind of branch that one into a thunk stands for.
+inline branch_kind kind_through_thunk(const resolved_branch& taken) {
+  if (taken.kind == branch_kind::call) return branch_kind::indirect_call;
+  const bool returns = taken.to->is_thunk() && taken.to->function->name == "__x86_return_thunk";
+  return returns ? branch_kind::ret : branch_kind::indirect_jump;
+}
+
 // Code that had been taken away.
 struct unloaded_code {
   const place* was = nullptr;

@@ -126,8 +126,9 @@ case_fault_inside_the_c_library() {
 case_crash_behind_a_handler() {
   crash 134 null-call abort
   expect "on_crash \($(at crashes.c handler)\) called abort"
-  expect 'while handling SIGSEGV: called NULL'
-  expect 'on_crash .*\(SIGSEGV handler\)'
+  expect '^SIGSEGV in thread [0-9]+: called NULL'
+  expect '^  ended in .*abort < on_crash \(SIGSEGV handler\)$'
+  expect '#1 +notify'
 }
 
 case_crash_behind_any_handler() {
@@ -173,4 +174,45 @@ case_snapshot_of_a_hang() {
   expect 'still running at this snapshot'
   expect "loop +spin +$(at crashes.c spin) +x [0-9]+"
   expect_same 2 "$(grep -c 'was last seen in' out)"
+}
+
+# cause JQ_FILTER: what the filter makes of the cause in the JSON report, on one line.
+cause() {
+  btstrace report --format json "${@:2}" trace | jq -cr ".cause | $1"
+}
+
+case_json() {
+  record 139 -- "$build/examples/crash/host"
+  expect_same '["unloaded_code",true,"SIGSEGV","unmapped"]' \
+    "$(cause '[.kind, .crash, .signal_name, .address_state]')"
+  expect_same '{"culprit":"fire","position":null,"bad_branch":"fire","unloaded_code":"on_event","unloader":"main"}' \
+    "$(cause '.places | map({(.role): .function}) | add')"
+  # A sequence number leads to the record that is the evidence.
+  local sequence
+  sequence=$(cause '.places[] | select(.role == "bad_branch").seq')
+  view show --format jsonl
+  expect_same fire "$(jq -r "select(.type == \"branch\" and .seq == $sequence).from_symbol" out)"
+  view report --format json
+  expect_same '[11,["fire","on_timer","main"]]' \
+    "$(jq -c '[.signal, [.threads[0].stack[1:4][].function]]' out)"
+}
+
+case_kinds_of_cause() {
+  local row status kind way
+  for row in 139:bad_return:smash 139:bad_return:non-canonical 139:null_call:null-call \
+    139:null_access:null-store 134:assertion:assert 134:stack_protector:protector \
+    136:division_error:division 137:signal:kill 3:exit:exit 0:none:none; do
+    IFS=: read -r status kind way <<<"$row"
+    record "$status" -- "$programs/crashes" "$way"
+    expect_same "$kind" "$(cause .kind)"
+  done
+}
+
+case_example_asks_why_a_thread_stopped() {
+  timeout 60 "$build/bin/why" "$build/examples/crash/host" >out
+  expect_same 'unloaded_code
+  culprit: fire
+  bad_branch: fire
+  unloaded_code: on_event
+  unloader: main' "$(sed -n '/^unloaded_code/,$p' out)"
 }

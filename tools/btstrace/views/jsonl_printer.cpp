@@ -5,41 +5,11 @@
 
 #include <fmt/core.h>
 
-#include <bts/escape.hpp>
-
+#include "views/json_fields.hpp"
 #include "views/wording.hpp"
 
 namespace bts::tool {
 namespace {
-
-// Members of an object, each with a comma before it.
-class json_fields {
- public:
-  explicit json_fields(std::string_view prefix = {}) : prefix_(prefix) {}
-
-  json_fields& raw(std::string_view key, std::string_view value) {
-    text_.append(",\"").append(prefix_).append(key).append("\":").append(value);
-    return *this;
-  }
-  json_fields& text(std::string_view key, std::string_view value) {
-    return raw(key, json_string(value));
-  }
-  json_fields& address(std::string_view key, std::uint64_t value) {
-    return text(key, address_text(value));
-  }
-  json_fields& number(std::string_view key, std::integral auto value) {
-    return raw(key, std::to_string(value));
-  }
-  json_fields& flag(std::string_view key, bool value) { return raw(key, value ? "true" : "false"); }
-  json_fields& range(std::uint64_t start, std::uint64_t end) {
-    return address("start", start).address("end", end);
-  }
-  std::string take() { return std::move(text_); }
-
- private:
-  std::string_view prefix_;
-  std::string text_;
-};
 
 // Each adds an event's fields and returns its type.
 struct event_encoder {
@@ -119,11 +89,13 @@ std::string_view kind_fields(branch_kind kind) {
 }
 
 std::string inlined_array(std::span<const source_frame> frames) {
-  std::string items;
-  for (const source_frame& frame : frames)
-    items += fmt::format(R"({}{{"function":{},"file":{},"line":{}}})", items.empty() ? "" : ",",
-                         json_string(frame.function), json_string(frame.file), frame.line);
-  return "[" + items + "]";
+  return json_array(frames, [](const source_frame& frame) {
+    return json_fields()
+        .text("function", frame.function)
+        .text("file", frame.file)
+        .number("line", frame.line)
+        .object();
+  });
 }
 
 }  // namespace

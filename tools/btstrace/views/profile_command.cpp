@@ -111,7 +111,7 @@ class profile_printer {
                             share(row.weight, instructions_),
                             number(row.branches),
                             number(row.runs),
-                            {function ? printable(function->signature) : "?", style::function},
+                            {function ? name_text(function->signature) : "?", style::function},
                             {module ? printable(module->name) : "", style::location}};
                   });
   }
@@ -136,7 +136,7 @@ class profile_printer {
                             share(row.weight, instructions_),
                             number(row.runs),
                             {line_text(frame), style::location},
-                            {printable(frame.function), style::function}};
+                            {name_text(frame.function), style::function}};
                   });
   }
 

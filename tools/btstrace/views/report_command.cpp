@@ -1,105 +1,134 @@
 // SPDX-License-Identifier: MIT
-#include <sys/wait.h>
-
 #include <algorithm>
+#include <charconv>
 
 #include <fmt/core.h>
 
 #include <bts/escape.hpp>
 
-#include "views/crash_report.hpp"
+#include "messages.hpp"
+#include "views/report.hpp"
 #include "views/view_command.hpp"
 #include "views/wording.hpp"
 
 namespace bts::tool {
 namespace {
 
-std::string ending_text(const run_info& run) {
-  const std::string process = fmt::format(
-      "process {}{}", run.pid, run.command.empty() ? "" : " (" + printable(run.command[0]) + ")");
-  switch (run.end) {
-    case run_end::exited:
-      return process + " " + wait_status_text(run.wait_status);
-    case run_end::detached:
-      return process + " was still running when the recording ended";
-    case run_end::snapshot:
-      return process + " was still running at this snapshot";
-    default:
-      return "the trace stops before it says how the program ended";
-  }
-}
+constexpr std::string_view keep_more = "'record --last N' and 'record --all' keep more";
 
-// Whether the thread was still at work when the run ended, or the recording did.
-bool was_cut_short(const trace& source, const thread_info& thread) {
-  const thread_ended* end = find_end(source, thread.id);
-  return !end || end->detached || WIFSIGNALED(end->wait_status);
-}
-
-// The thread that called exit, or else the program's first.
-pid_t thread_that_exited(const view_context& view) {
-  const auto found = std::ranges::find_if(view.threads, [&](const thread_info& thread) {
-    const thread_ended* end = find_end(view.file, thread.id);
-    return thread.pid == view.file.run().pid && end && end->ended_process;
-  });
-  return found == view.threads.end() ? view.file.run().pid : found->tid;
-}
-
-// After a fault, the other threads are bystanders. After a signal from outside, such as a
-// watchdog's, any of them may be the one that hung.
-bool has_own_fault(const trace& source, const thread_info& thread) {
-  const event* fatal = find_fatal_signal(source, thread.id);
-  if (!fatal) return false;
-  const auto& signal = std::get<signal_delivered>(fatal->what);
-  return (signal.code > 0 && signal.code != SI_KERNEL) || signal.code == SI_TKILL ||
-         signal.number == SIGSEGV || signal.number == SIGBUS || signal.number == SIGTRAP;
-}
-
-std::vector<thread_info> threads_of_interest(const view_context& view) {
-  std::vector<pid_t> faulted;
+// Threads have no common order. So --at tries those that the whole report is about first.
+std::vector<thread_info> in_order_of_interest(const view_context& view) {
+  if (view.threads.size() == 1) return view.threads;
+  std::vector<thread_info> threads;
+  for (const diagnosis& found : diagnose_run(view.code, view.file.run().pid))
+    threads.push_back(found.thread());
+  const std::size_t preferred = threads.size();
   for (const thread_info& thread : view.threads)
-    if (has_own_fault(view.file, thread)) faulted.push_back(thread.pid);
+    if (std::ranges::count(std::span(threads).first(preferred), thread.id, &thread_info::id) == 0)
+      threads.push_back(thread);
+  return threads;
+}
 
-  const pid_t exiting_tid = thread_that_exited(view);
-  std::vector<thread_info> chosen;
-  for (const thread_info& thread : view.threads) {
-    const bool is_bystander = std::ranges::count(faulted, thread.pid) > 0;
-    if (find_fatal_signal(view.file, thread.id) ||
-        (!is_bystander && (was_cut_short(view.file, thread) || thread.tid == exiting_tid)))
-      chosen.push_back(thread);
-  }
-  // Crashes first, and that of the program itself before those of its children.
-  std::ranges::stable_sort(chosen, {}, [&](const thread_info& thread) {
-    return std::pair(!find_fatal_signal(view.file, thread.id), thread.pid != view.file.run().pid);
-  });
-  return chosen;
+report report_at(const view_context& view, thread_id thread, sequence_number sequence,
+                 std::string moment) {
+  report found{.source = view.file, .run = view.file.run(), .moment = std::move(moment)};
+  found.threads.push_back(diagnosis::at(view.code, thread, sequence));
+  return found;
+}
+
+result<report> report_at_record(const view_context& view, sequence_number sequence) {
+  const std::vector<thread_info> threads = in_order_of_interest(view);
+  for (const thread_info& thread : threads)
+    if (const sequence_range held = view.file.records(thread.id).range();
+        sequence >= held.oldest && sequence < held.total)
+      return report_at(view, thread.id, sequence + 1, fmt::format("as of record {}", sequence));
+  error missing{error_code::not_found, fmt::format("the trace holds no record {}", sequence)};
+  if (threads.empty()) return missing;
+  if (const sequence_range held = view.file.records(threads[0].id).range(); held.size() > 0)
+    missing.remedy =
+        fmt::format("thread {} has {} to {}", threads[0].tid, held.oldest, held.total - 1);
+  return missing;
+}
+
+result<report> report_at_call(const view_context& view, const std::string& function) {
+  for (const thread_info& thread : in_order_of_interest(view))
+    if (const auto call = find_last_call(view.code, thread.id, function))
+      return report_at(view, thread.id, *call + 1,
+                       fmt::format("as of the last call of {} in thread {}, record {}",
+                                   printable(function), thread.tid, *call));
+  return error{error_code::not_found, "the trace holds no call of '" + function + "'",
+               fmt::format("an inlined function has none; {}", keep_more)};
+}
+
+result<report> report_at_output(const view_context& view, const std::string& text) {
+  const auto piece = view.thread_was_named ? find_output(view.file, text, view.threads.front().id)
+                                           : find_output(view.file, text);
+  if (!piece && last_output(view.file).empty())
+    return error{error_code::not_found, "the trace holds none of the program's output"};
+  if (!piece)
+    return error{error_code::not_found, "'" + text + "' is not in the output that the trace holds",
+                 "it holds only the last of standard output and standard error"};
+  if (piece->sequence < view.file.records(piece->thread).range().oldest)
+    return error{error_code::not_found, "'" + text + "' was written before the history begins",
+                 std::string(keep_more)};
+  return report_at(view, piece->thread, piece->sequence,
+                   fmt::format("as of the write of '{}' to standard {}", printable(text),
+                               piece->descriptor == 1 ? "output" : "error"));
 }
 
 class report_command final : public view_command {
   void declare_own(option_list& options) override {
+    const auto setter = [this](std::optional<std::string>& target) {
+      return [this, &target](const std::string& text) -> result<void> {
+        if (text.empty()) return error{error_code::invalid_argument, "the value is empty"};
+        if (at_ || at_output_)
+          return error{error_code::invalid_argument, "give either --at or --at-output, not both"};
+        target = text;
+        return {};
+      };
+    };
     options.size("--last", rows_, "Print N rows of each thread's last steps (12)");
     options.flag("--all-threads", all_threads_, "Report on every thread");
+    options.choice("--format", {"text", "json"}, format_, "How to print");
+    options.value("--at", "FUNCTION|SEQ", setter(at_),
+                  "Report as of that function's last call, or that record");
+    options.value("--at-output", "TEXT", setter(at_output_),
+                  "Report as of the last write of TEXT to standard output or error");
+  }
+
+  [[nodiscard]] bool is_for_people() const override { return format_ == "text"; }
+
+  [[nodiscard]] result<report> choose_report(const view_context& view) const {
+    if (at_output_) return report_at_output(view, *at_output_);
+    if (at_) {
+      sequence_number sequence = 0;
+      const auto [end, status] = std::from_chars(at_->data(), at_->data() + at_->size(), sequence);
+      const bool is_number = status == std::errc() && end == at_->data() + at_->size();
+      return is_number ? report_at_record(view, sequence) : report_at_call(view, *at_);
+    }
+    if (!all_threads_ && !view.thread_was_named) return report_on_run(view.code, view.file.run());
+    report found{view.file, view.file.run()};
+    for (const thread_info& thread : view.threads)
+      found.threads.push_back(diagnosis::of(view.code, thread.id));
+    std::ranges::stable_sort(found.threads, std::greater(), &diagnosis::is_crash);
+    return found;
   }
 
   int print(view_context& view) override {
-    const std::vector<thread_info> threads =
-        all_threads_ || view.thread_was_named ? view.threads : threads_of_interest(view);
-    const bool crash_says_it = !threads.empty() && threads[0].pid == view.file.run().pid &&
-                               find_fatal_signal(view.file, threads[0].id);
-    if (!crash_says_it) view.out.line(ending_text(view.file.run()), style::heading);
-    for (const thread_info& thread : threads) {
-      if (&thread != &threads.front() || !crash_says_it) view.out.line();
-      print_thread_report(view.code, thread, *rows_, view.out);
-    }
-    if (const std::size_t others = view.threads.size() - threads.size(); others > 0) {
-      view.out.line();
-      view.out.line(count_text(others, "other thread") + " not shown; see --all-threads",
-                    style::faint);
-    }
+    const result<report> found = choose_report(view);
+    if (!found) return fail(found.error());
+    if (is_for_people())
+      print_report(*found, rows_.value_or(default_report_rows), view.out);
+    else
+      print_json_report(*found, view.out);
     return 0;
   }
 
-  std::optional<std::uint64_t> rows_ = default_report_rows;
+  std::optional<std::uint64_t> rows_;
   bool all_threads_ = false;
+  std::string format_ = "text";
+  std::optional<std::string> at_;
+  std::optional<std::string> at_output_;
 };
 
 const registration<report_command> register_report(

@@ -7,6 +7,7 @@
 
 #include <fmt/core.h>
 
+#include <bts/diagnosis.hpp>
 #include <bts/escape.hpp>
 #include <bts/timeline.hpp>
 
@@ -41,7 +42,7 @@ class branch_filter {
 
  private:
   bool keeps(resolver& code, const place& where) {
-    const auto [entry, is_new] = verdicts_.try_emplace(&where);
+    const auto [entry, is_new] = is_kept_.try_emplace(&where);
     if (is_new) has_matched_ |= entry->second = is_in_module(where) && is_in_function(code, where);
     return entry->second;
   }
@@ -55,16 +56,13 @@ class branch_filter {
 
   bool is_in_function(resolver& code, const place& where) const {
     if (function.empty()) return true;
-    if (const function_info* holder = where.function ? where.function->whole : nullptr)
-      for (const std::string* name : {&holder->name, &holder->signature, &holder->symbol})
-        // The compiler calls its specialised copies "f.constprop.0" and the like.
-        if (matches(function, *name) || name->starts_with(function + ".")) return true;
+    if (where.function && names_function(function, *where.function->whole)) return true;
     return std::ranges::any_of(code.source_frames(where), [&](const source_frame& frame) {
       return matches(function, frame.function);
     });
   }
 
-  std::unordered_map<const place*, bool> verdicts_;
+  std::unordered_map<const place*, bool> is_kept_;
   bool has_matched_ = false;
 };
 

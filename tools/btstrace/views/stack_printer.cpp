@@ -1,82 +1,114 @@
 // SPDX-License-Identifier: MIT
 #include "views/stack_printer.hpp"
 
-#include <fmt/core.h>
+#include <algorithm>
 
-#include <bts/escape.hpp>
+#include <fmt/core.h>
 
 #include "views/wording.hpp"
 
 namespace bts::tool {
 namespace {
 
-constexpr std::size_t innermost_shown = 24;
-constexpr std::size_t outermost_shown = 8;
+// Recursion through up to so many functions is folded.
+constexpr std::size_t longest_cycle = 16;
+// Only a runaway recursion that follows no pattern has more rows than these.
+constexpr std::size_t innermost_shown = 256;
+constexpr std::size_t outermost_shown = 32;
+// Interpreters go from each opcode to the next by a tail call. Further out than this, a frame that
+// made one is shown only if it has a source line.
+constexpr std::size_t tail_callers_shown = 8;
 
-// Consecutive frames that stand at the same place.
-struct frame_run {
-  const place* position = nullptr;
-  const call_frame* frame = nullptr;
-  bool is_tail_call = false;
-  std::size_t count = 1;
+struct shown_frame {
+  const place* at = nullptr;
+  std::string note;
+  bool operator==(const shown_frame&) const = default;
 };
 
-std::vector<frame_run> runs_of(call_stack stack, const place* position) {
-  std::vector<frame_run> runs;
-  for (std::size_t index = stack.size(); index-- > 0 && position;) {
-    const call_frame& frame = stack[index];
-    const bool is_tail_call =
-        frame.origin == frame_origin::tail_call && !frame.call_site->is_stub();
-    if (!runs.empty() && runs.back().position == position && frame.origin == frame_origin::call)
-      ++runs.back().count;
-    else if (runs.empty() || !position->is_stub())
-      runs.push_back({position, &frame, is_tail_call});
-    position = frame.call_site;
-  }
-  return runs;
+// Frames that come `repeats` times in a row.
+struct frame_cycle {
+  std::span<const shown_frame> frames;
+  std::size_t repeats = 1;
+};
+
+std::string note_on(const diagnosis& found, const backtrace_frame& frame,
+                    const backtrace_frame* caller) {
+  if (frame.origin == frame_origin::signal)
+    return "(" + (frame.signal != 0 ? signal_text(frame.signal) : "signal") + " handler)";
+  if (!caller) return "";
+  if (frame.origin == frame_origin::tail_call) return caller->is_stub ? "" : "(tail call)";
+  const clue* stray = found.find(found.kind() == cause_kind::bad_return ? clue_role::bad_branch
+                                                                        : clue_role::stray_return);
+  return stray && stray->at == caller->at ? "(reached by a return)" : "";
 }
 
-std::string note_on(const frame_run& run) {
-  if (run.count > 1) return fmt::format("x {}", run.count);
-  if (run.frame->origin == frame_origin::signal)
-    return "(" + signal_text(run.frame->signal) + " handler)";
-  if (run.frame->origin == frame_origin::inferred && run.frame->call_site)
-    return "(reached by a return)";
-  return run.is_tail_call ? "(tail call)" : "";
+std::vector<shown_frame> frames_to_show(const diagnosis& found) {
+  const std::span<const backtrace_frame* const> stack = found.stack();
+  std::vector<shown_frame> shown;
+  for (std::size_t index = 0; index < stack.size(); ++index) {
+    const backtrace_frame& frame = *stack[index];
+    if (index > 0 && frame.is_stub) continue;
+    if (shown.size() >= tail_callers_shown && stack[index - 1]->origin == frame_origin::tail_call &&
+        found.code().source_frames(*frame.at).empty())
+      continue;
+    shown.push_back(
+        {frame.at, note_on(found, frame, index + 1 < stack.size() ? stack[index + 1] : nullptr)});
+  }
+  return shown;
+}
+
+frame_cycle first_cycle(std::span<const shown_frame> frames) {
+  for (std::size_t length = 1; length <= longest_cycle && 2 * length <= frames.size(); ++length) {
+    const auto differs = std::ranges::mismatch(frames, frames.subspan(length)).in2;
+    const std::size_t repeats = static_cast<std::size_t>(differs - frames.begin()) / length;
+    if (repeats >= (length == 1 ? 2 : 3)) return {frames.first(length), repeats};
+  }
+  return {frames.first(1)};
 }
 
 class stack_table {
  public:
-  stack_table(resolver& code, thread_id thread, sequence_number now, output& out)
-      : code_(code), thread_(thread), now_(now), rows_(out, 1) {}
+  stack_table(const diagnosis& found, output& out)
+      : found_(found), code_(found.code()), rows_(out, 1) {}
 
-  void add(const frame_run& run) {
-    const place* where = run.position;
+  void add(const frame_cycle& cycle) {
+    const std::size_t first = number_;
+    const bool is_one_frame = cycle.frames.size() == 1;
+    for (const shown_frame& frame : cycle.frames)
+      add(*frame.at,
+          is_one_frame && cycle.repeats > 1 ? fmt::format("x {}", cycle.repeats) : frame.note);
+    if (!is_one_frame)
+      add_remark(fmt::format("#{} to #{} x {}", first, number_ - 1, cycle.repeats));
+    number_ += (number_ - first) * (cycle.repeats - 1);
+  }
+
+  void skip(std::span<const frame_cycle> cycles) {
+    std::size_t count = 0;
+    for (const frame_cycle& cycle : cycles) count += cycle.frames.size() * cycle.repeats;
+    add_remark(count_text(count, "more frame") + "; --format json has all");
+    number_ += count;
+  }
+
+ private:
+  void add(const place& at, const std::string& note) {
+    const place* where = &at;
     std::string mark = where->ambiguous ? " [ambiguous]" : "";
     if (!where->mapping) {
-      const auto gone = code_.find_unloaded(thread_, now_, where->address);
+      const auto gone =
+          code_.find_unloaded(found_.thread().id, found_.steps().range().total, where->address);
       mark = gone ? " [unloaded]" : " [no code]";
       if (gone) where = gone->was;
     }
     const auto frames = code_.source_frames(*where);
     for (std::size_t index = 0; index + 1 < frames.size(); ++index)
-      add_row(printable(frames[index].function), line_text(frames[index]), "(inlined)");
+      add_row(name_text(frames[index].function), line_text(frames[index]), "(inlined)");
     add_row(function_text(*where) + mark,
             !frames.empty()   ? line_text(frames.back())
             : where->function ? offset_text(*where)
                               : "",
-            note_on(run));
-    number_ += run.count - 1;
+            note);
   }
 
-  void skip(std::span<const frame_run> runs) {
-    std::size_t count = 0;
-    for (const frame_run& run : runs) count += run.count;
-    rows_.add({{}, {"... " + count_text(count, "more frame"), style::faint}});
-    number_ += count;
-  }
-
- private:
   void add_row(std::string function, std::string location, std::string note) {
     rows_.add({{fmt::format("#{}", number_++), style::faint},
                {std::move(function), style::function},
@@ -84,26 +116,60 @@ class stack_table {
                {std::move(note)}});
   }
 
+  void add_remark(const std::string& text) { rows_.add({{}, {"... " + text, style::faint}}); }
+
+  const diagnosis& found_;
   resolver& code_;
-  thread_id thread_;
-  sequence_number now_;
   table rows_;
   std::size_t number_ = 0;
 };
 
+// "raise < abort < on_crash (SIGSEGV handler)". Each function is named once, which keeps the line
+// short even if a handler has recursed.
+std::string machinery_text(const diagnosis& found) {
+  std::vector<std::string> names;
+  const auto add = [&names](const std::string& name) {
+    if (names.size() < innermost_shown && std::ranges::count(names, name) == 0)
+      names.push_back(name);
+  };
+  for (const backtrace_frame* frame : found.machinery()) {
+    if (frame->is_stub) continue;
+    const auto inlined = found.code().source_frames(*frame->at);
+    for (std::size_t index = 0; index + 1 < inlined.size(); ++index)
+      add(name_text(inlined[index].function));
+    const std::string note = note_on(found, *frame, nullptr);
+    add(function_text(*frame->at) + (note.empty() ? "" : " " + note));
+  }
+  std::string text;
+  for (const std::string& name : names) text += (text.empty() ? "" : " < ") + name;
+  return text;
+}
+
 }  // namespace
 
-void print_stack(resolver& code, thread_id thread, sequence_number now, call_stack stack,
-                 const place& position, output& out) {
-  const std::vector<frame_run> all = runs_of(stack, &position);
-  std::span<const frame_run> runs = all;
-  stack_table rows(code, thread, now, out);
-  if (runs.size() > innermost_shown + outermost_shown + 1) {
-    for (const frame_run& run : runs.first(innermost_shown)) rows.add(run);
-    rows.skip(runs.subspan(innermost_shown, runs.size() - innermost_shown - outermost_shown));
-    runs = runs.last(outermost_shown);
+void print_stack(const diagnosis& found, output& out) {
+  const bool is_unwound = std::ranges::any_of(found.stack(), &backtrace_frame::is_unwound);
+  out.line(is_unwound ? "Call stack:" : "Call stack, rebuilt from the history:", style::heading);
+  if (!found.machinery().empty()) out.line("  ended in " + machinery_text(found), style::faint);
+
+  const std::vector<shown_frame> frames = frames_to_show(found);
+  std::vector<frame_cycle> all;
+  for (std::span<const shown_frame> rest = frames; !rest.empty();) {
+    all.push_back(first_cycle(rest));
+    rest = rest.subspan(all.back().frames.size() * all.back().repeats);
   }
-  for (const frame_run& run : runs) rows.add(run);
+  {
+    std::span<const frame_cycle> cycles = all;
+    stack_table rows(found, out);
+    if (cycles.size() > innermost_shown + outermost_shown + 1) {
+      for (const frame_cycle& cycle : cycles.first(innermost_shown)) rows.add(cycle);
+      rows.skip(cycles.subspan(innermost_shown, cycles.size() - innermost_shown - outermost_shown));
+      cycles = cycles.last(outermost_shown);
+    }
+    for (const frame_cycle& cycle : cycles) rows.add(cycle);
+  }
+  if (!found.is_stack_complete())
+    out.line("  (the trace does not hold the calls that led there)", style::faint);
 }
 
 }  // namespace bts::tool

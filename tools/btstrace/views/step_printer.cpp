@@ -3,8 +3,6 @@
 
 #include <fmt/core.h>
 
-#include <bts/escape.hpp>
-
 #include "views/wording.hpp"
 
 namespace bts::tool {
@@ -38,7 +36,7 @@ std::string source_function_text(resolver& code, const place& where) {
   if (!where.function) return "?";
   const auto frames = code.source_frames(where);
   if (frames.size() < 2) return function_text(where);
-  return printable(frames[0].function) + " [in " + function_text(where) + "]";
+  return name_text(frames[0].function) + " [in " + function_text(where) + "]";
 }
 
 }  // namespace

@@ -8,6 +8,7 @@
 #include <cerrno>
 
 #include "messages.hpp"
+#include "views/wording.hpp"
 
 namespace bts::tool {
 namespace {
@@ -57,6 +58,7 @@ void view_command::declare(option_list& options) {
   declare_own(options);
   declare_symbol_options(options, symbols_);
   options.choice("--color", {"auto", "always", "never"}, colour_, "When to use colours");
+  options.flag("--full-names", full_names_, "Don't shorten C++ and Rust names");
   options.flag("--no-pager", no_pager_, "Write straight to the terminal");
 }
 
@@ -68,6 +70,7 @@ int view_command::run() {
   symbols_.jit_map = [&file](pid_t pid) { return file->jit_map(pid); };
   resolver code(*file, symbols_);
 
+  if (full_names_) use_full_names();
   const bool coloured = colour_ == "always" || (colour_ == "auto" && takes_colour(stdout));
   output out(stdout, coloured && is_for_people());
   if (!no_pager_ && is_for_people() && isatty(STDOUT_FILENO)) out.start_pager();

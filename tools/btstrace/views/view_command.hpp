@@ -45,6 +45,7 @@ class view_command : public subcommand {
   std::optional<pid_t> tid_;
   symbol_options symbols_;
   std::string colour_ = "auto";
+  bool full_names_ = false;
   bool no_pager_ = false;
 };
 

@@ -8,9 +8,12 @@
 #include <fmt/core.h>
 
 #include <bts/escape.hpp>
+#include <bts/system_calls.hpp>
 
 namespace bts::tool {
 namespace {
+
+bool shows_full_names = false;
 
 class event_describer {
  public:
@@ -91,6 +94,14 @@ std::string_view gap_text(gap_reason reason) {
 
 }  // namespace
 
+void use_full_names() {
+  shows_full_names = true;
+}
+
+std::string name_text(std::string_view name) {
+  return shows_full_names ? printable(name) : printable(short_name(name));
+}
+
 std::string address_text(std::uint64_t address) {
   return fmt::format("{:#x}", address);
 }
@@ -103,6 +114,16 @@ std::string count_text(std::uint64_t count, std::string_view one, std::string_vi
 std::string signal_text(int number) {
   const char* name = sigabbrev_np(number);
   return name ? fmt::format("SIG{}", name) : fmt::format("signal {}", number);
+}
+
+std::string errno_text(int number) {
+  const char* name = strerrorname_np(number);
+  return name ? name : fmt::format("error {}", number);
+}
+
+std::string system_call_text(const failed_call& call) {
+  const std::string_view name = system_call_name(call.number, call.is_32_bit);
+  return name.empty() ? fmt::format("system call {}", call.number) : std::string(name);
 }
 
 std::string wait_status_text(int wait_status) {
@@ -142,7 +163,7 @@ std::string offset_text(const place& where) {
 }
 
 std::string function_text(const place& where) {
-  return where.function ? printable(where.function->name) : offset_text(where);
+  return where.function ? name_text(where.function->name) : offset_text(where);
 }
 
 std::string line_text(const source_frame& frame) {
@@ -155,11 +176,12 @@ std::string location_text(resolver& code, const place& where) {
   return frames.empty() || frames[0].file.empty() ? offset_text(where) : line_text(frames[0]);
 }
 
-std::string place_text(resolver& code, const place& where) {
-  const auto frames = code.source_frames(where);
+std::string place_text(resolver& code, const place& where, std::size_t inline_depth) {
+  const auto frames = code.source_frames(where).subspan(inline_depth);
   const std::string function =
-      frames.size() > 1 ? printable(frames[0].function) : function_text(where);
-  const std::string location = location_text(code, where);
+      frames.size() > 1 ? name_text(frames[0].function) : function_text(where);
+  const std::string location =
+      frames.empty() || frames[0].file.empty() ? offset_text(where) : line_text(frames[0]);
   const bool has_name = where.function && where.function->has_name();
   return (has_name ? function + " (" + location + ")" : location) +
          (where.ambiguous ? " [ambiguous]" : "");

@@ -6,15 +6,25 @@
 #include <string>
 #include <string_view>
 
+#include <bts/evidence.hpp>
 #include <bts/resolver.hpp>
 
 namespace bts::tool {
+
+// From here on, name_text() shortens nothing.
+void use_full_names();
+// A function's name, short enough for a terminal.
+std::string name_text(std::string_view name);
 
 std::string address_text(std::uint64_t address);
 // "1 call", "2 calls".
 std::string count_text(std::uint64_t count, std::string_view one, std::string_view many = {});
 // "SIGSEGV".
 std::string signal_text(int number);
+// "ENOENT".
+std::string errno_text(int number);
+// "openat".
+std::string system_call_text(const failed_call& call);
 // "exited with status 1", "was killed by SIGKILL".
 std::string wait_status_text(int wait_status);
 // "thread 812 (host)", with its process if it is not the main thread of that.
@@ -30,8 +40,8 @@ std::string function_text(const place& where);
 std::string line_text(const source_frame& frame);
 // The innermost line; failing that, offset_text().
 std::string location_text(resolver& code, const place& where);
-// "fire (host.c:5)", by the innermost inlined function.
-std::string place_text(resolver& code, const place& where);
+// "fire (host.c:5)", by the innermost inlined function, or by one further out.
+std::string place_text(resolver& code, const place& where, std::size_t inline_depth = 0);
 // function_text() of a branch's target, which may have held no code at `sequence`.
 std::string entry_text(resolver& code, thread_id thread, sequence_number sequence,
                        const place& target);

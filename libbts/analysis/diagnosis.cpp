@@ -1,0 +1,514 @@
+// SPDX-License-Identifier: MIT
+// A diagnosis works backwards from a thread's end. It first looks for a fault whose handler brought
+// the end about, and goes back to that. It then takes the machinery of giving up off the stack,
+// which names the kind of failure. What is left begins with the culprit.
+#include <sys/wait.h>
+
+#include <algorithm>
+#include <csignal>
+#include <ranges>
+
+#include "analysis/findings.hpp"
+#include "analysis/machinery.hpp"
+
+namespace bts {
+namespace {
+
+using findings = diagnosis::findings;
+
+template <typename What>
+const event* find_newest_event(std::span<const event> events) {
+  const auto found = std::find_if(events.rbegin(), events.rend(), [](const event& each) {
+    return std::holds_alternative<What>(each.what);
+  });
+  return found == events.rend() ? nullptr : &*found;
+}
+
+std::string_view name_among(std::span<const std::string_view> names, auto value) {
+  const auto index = static_cast<std::size_t>(value);
+  return index < names.size() ? names[index] : "unknown";
+}
+
+// The first frame from `start` on that has code of the program's own. The code that starts the C
+// library is not, though in a stripped program nothing else shows that.
+std::optional<std::size_t> find_own_frame(resolver& code, frame_span stack, std::size_t start = 0) {
+  for (std::size_t index = start; index < stack.size() && !starts_main(*stack[index].at); ++index)
+    if (own_inline_depth(code, *stack[index].at)) return index;
+  return std::nullopt;
+}
+
+// `callee` is the frame that it had called, if any.
+clue clue_at_frame(resolver& code, clue_role role, const backtrace_frame& frame,
+                   const backtrace_frame* callee) {
+  clue own{
+      .role = role, .at = frame.at, .inline_depth = own_inline_depth(code, *frame.at).value_or(0)};
+  if (!callee) return own;
+  if (callee->origin != frame_origin::signal)
+    own.target = callee->entry ? callee->entry : callee->at;
+  if (callee->is_in_history && frame.is_in_history) own.sequence = callee->since;
+  return own;
+}
+
+// A trace from before there was evidence has only the events, and only those that the ring holds.
+std::vector<std::shared_ptr<const handled_fault>> faults_among_events(const trace& source,
+                                                                      thread_id thread) {
+  std::vector<std::shared_ptr<const handled_fault>> faults;
+  std::shared_ptr<handled_fault> newest;
+  for (const event& each : source.events(thread)) {
+    if (const auto* signal = std::get_if<signal_delivered>(&each.what);
+        signal && signal->handler != 0 && is_fault(*signal)) {
+      newest = std::make_shared<handled_fault>(handled_fault{thread, each.sequence, *signal});
+      faults.push_back(newest);
+    } else if (const auto* returned = std::get_if<signal_returned>(&each.what);
+               returned && newest) {
+      newest->outcome = returned->to == newest->signal.pc ? handler_outcome::returned
+                                                          : handler_outcome::redirected;
+      std::exchange(newest, nullptr)->returned_at = each.sequence;
+    }
+  }
+  return faults;
+}
+
+struct original_fault {
+  std::shared_ptr<const handled_fault> fault;
+  std::size_t handler_frames = 0;  // How many of the last stack's frames came after it.
+};
+
+// Many programs fault on purpose and recover, so a fault counts only if the end can be traced to
+// it.
+class fault_finder {
+ public:
+  fault_finder(const findings& found, const event* fatal) : found_(found), fatal_(fatal) {
+    const trace& source = found.code->source();
+    faults_ = handled_faults(source, found.thread.id);
+    if (faults_.empty()) faults_ = faults_among_events(source, found.thread.id);
+  }
+
+  // The oldest, since a handler may well crash in its turn.
+  [[nodiscard]] std::optional<original_fault> find() const {
+    for (const std::shared_ptr<const handled_fault>& fault : faults_)
+      if (const std::optional<std::size_t> frames = frames_after(*fault))
+        return original_fault{fault, *frames};
+    return std::nullopt;
+  }
+
+ private:
+  [[nodiscard]] std::optional<std::size_t> frames_after(const handled_fault& fault) const {
+    if (fault.outcome == handler_outcome::returned)
+      return comes_again(fault) ? std::optional<std::size_t>(0) : std::nullopt;
+    const frame_list& frames = found_.frames;
+    for (std::size_t index = frames.size(); index-- > 0;)
+      if (handles(index, fault)) return end_of_chain(index);
+    // With no stack to ask, a handler that has not returned is taken to be running.
+    const bool is_out_of_sight =
+        !found_.is_stack_complete && fault.sequence < found_.steps.range().oldest;
+    if (fault.outcome == handler_outcome::running && fault.earlier_times == 0 && is_out_of_sight)
+      return frames.size();
+    return std::nullopt;
+  }
+
+  // The handler has put the default action back, and returned to the same instruction.
+  [[nodiscard]] bool comes_again(const handled_fault& fault) const {
+    return fatal_ && fatal_->sequence == fault.returned_at &&
+           std::get<signal_delivered>(fatal_->what).pc == fault.signal.pc;
+  }
+
+  [[nodiscard]] bool handles(std::size_t index, const handled_fault& fault) const {
+    const backtrace_frame& frame = found_.frames[index];
+    if (fault.outcome == handler_outcome::redirected)
+      return turns_fault_into_panic(*frame.at) && is_newest_redirected(fault);
+    if (frame.origin != frame_origin::signal) return false;
+    if (frame.is_in_history && frame.since == fault.sequence) return true;
+    return fault.outcome == handler_outcome::running && index + 1 < found_.frames.size() &&
+           found_.frames[index + 1].at->address == fault.signal.pc;
+  }
+
+  [[nodiscard]] bool is_newest_redirected(const handled_fault& fault) const {
+    return std::ranges::none_of(faults_, [&](const auto& other) {
+      return other->outcome == handler_outcome::redirected && other->sequence > fault.sequence;
+    });
+  }
+
+  [[nodiscard]] std::size_t end_of_chain(std::size_t index) const {
+    while (index + 1 < found_.frames.size() &&
+           found_.frames[index].origin == frame_origin::tail_call)
+      ++index;
+    return index + 1;
+  }
+
+  const findings& found_;
+  const event* fatal_;
+  std::vector<std::shared_ptr<const handled_fault>> faults_;
+};
+
+// Makes the handler's frames machinery, and takes the stack and the steps from before it ran.
+void go_back_to(findings& found, const original_fault& original) {
+  const handled_fault& fault = *original.fault;
+  const thread_id thread = found.thread.id;
+  const frame_span handler = frame_span(found.frames).first(original.handler_frames);
+  found.machinery.assign(handler.begin(), handler.end());
+  found.has_handler_returned = fault.outcome == handler_outcome::returned;
+
+  // A debugger's first stop would be the fault, and so the call that ends the process is a detail.
+  if (const clue last = find_own_place(*found.code, clue_role::handler_call, handler); last.target)
+    found.add(last);
+  if (fault.stack) {
+    found.trace_then = trace_at_fault(found.code->source(), fault);
+    found.code_then = std::make_unique<resolver>(*found.trace_then, *found.code);
+    found.code = found.code_then.get();
+    found.take_stack(backtrace::of(*found.code, thread));
+    found.steps = timeline(*found.trace_then, thread);
+  } else {
+    found.frames = recent_frames(*found.code, thread, fault.sequence,
+                                 &found.code->locate(thread, fault.sequence, fault.signal.pc));
+    found.end_steps_at(fault.sequence);
+  }
+  found.add({.role = clue_role::handler,
+             .at = &found.code->locate(thread, fault.sequence, fault.signal.handler),
+             .sequence = fault.sequence,
+             .signal = fault.signal.number});
+}
+
+// Whether a function that announces `kind` can have ended a thread in the way that it ended. A
+// signal from outside may well strike in the middle of a throw, and a destructor abort in exit.
+bool fits_end(cause_kind kind, int signal) {
+  if (kind == cause_kind::none) return false;
+  if (kind == cause_kind::exit) return signal == 0;
+  if (kind == cause_kind::signal) return signal != 0;
+  return signal == 0 || signal == SIGABRT || signal == SIGILL || signal == SIGTRAP;
+}
+
+// Moves the frames up to the outermost that announces the failure into the machinery, together with
+// the library's frames that led there, and lets the steps end with the call of those. Returns what
+// was announced.
+cause_kind take_off_machinery(findings& found) {
+  frame_list& frames = found.frames;
+  cause_kind kind = cause_kind::none;
+  std::size_t count = 0;
+  for (std::size_t index = 0; index < frames.size(); ++index) {
+    const cause_kind announced = failure_announced_by(*frames[index].at);
+    if (!fits_end(announced, found.signal)) continue;
+    count = index + 1;
+    // These say how a program ends, but not why.
+    const auto is_vague = [](cause_kind each) {
+      return each <= cause_kind::signal || each == cause_kind::abort;
+    };
+    if (!is_vague(announced) || (is_vague(kind) && announced > kind)) kind = announced;
+  }
+  if (count == 0) return kind;
+
+  count = find_own_frame(*found.code, frames, count).value_or(count);
+  while (count < frames.size() && frames[count].is_stub) ++count;
+
+  const backtrace_frame& outermost = frames[count - 1];
+  const sequence_range range = found.steps.range();
+  // The history's outermost frame was only first seen at `since`, and not called.
+  const bool is_call_seen = outermost.is_in_history && count < frames.size() &&
+                            frames[count].is_in_history && outermost.since < range.total;
+  if (is_call_seen)
+    found.end_steps_at(outermost.since + 1);
+  else if (range.oldest > 0)
+    found.end_steps_at(range.oldest);
+  const auto rest = frames.begin() + static_cast<std::ptrdiff_t>(count);
+  found.machinery.insert(found.machinery.end(), frames.begin(), rest);
+  frames.erase(frames.begin(), rest);
+  return kind;
+}
+
+// `entered` is the machinery's outermost frame, if the stack goes on from that.
+void add_culprit(findings& found, const backtrace_frame* entered) {
+  resolver& code = *found.code;
+  const frame_list& stack = found.frames;
+  const std::optional<std::size_t> first = find_own_frame(code, stack);
+  for (auto index = first; index; index = find_own_frame(code, stack, *index + 1)) {
+    const place& at = *stack[*index].at;
+    const bool is_telling = !code.source_frames(at).empty() && !is_installed_library(at);
+    if (index == first || is_telling) {
+      const backtrace_frame* callee = *index > 0 ? &stack[*index - 1] : entered;
+      clue own = clue_at_frame(code, index == first ? clue_role::culprit : clue_role::own_caller,
+                               stack[*index], callee);
+      if (!callee) own.sequence = found.steps.range().total;
+      found.add(own);
+    }
+    if (is_telling) return;
+  }
+}
+
+// `signal` is null if the thread has not been struck by one.
+void explain_end(findings& found, const signal_delivered* signal) {
+  const thread_ended* end = found.end && !found.end->detached ? found.end : nullptr;
+  const bool was_killed = end && WIFSIGNALED(end->wait_status);
+  const bool has_exited = end && !was_killed && end->ended_process;
+  if (signal || was_killed) {
+    found.signal = signal ? signal->number : 0;
+    found.kind = cause_kind::signal;
+  } else if (has_exited && end->wait_status != 0) {
+    found.kind = cause_kind::exit;
+  }
+  const sequence_number now = found.steps.range().total;
+  if (signal || !found.frames.empty())
+    found.add({.role = clue_role::position,
+               .at = signal ? &found.code->locate(found.thread.id, now, signal->pc)
+                            : found.frames.front().at,
+               .sequence = now});
+
+  const bool has_faulted = signal && is_fault(*signal);
+  if (has_faulted) explain_fault(found, *signal);
+  if (signal) explain_stray_return(found);
+  const std::size_t handler_frames = found.machinery.size();
+  // A thread that another's signal took with it was about its own business.
+  if ((signal && (!has_faulted || found.signal == SIGILL)) || has_exited) {
+    const cause_kind announced = take_off_machinery(found);
+    if (found.kind != cause_kind::none && announced > cause_kind::signal) found.kind = announced;
+  }
+  if (found.kind == cause_kind::exit && explain_exit(found)) {
+    found.machinery.clear();
+    take_off_machinery(found);
+    found.kind = cause_kind::panic;
+  }
+  if (found.kind == cause_kind::stack_protector)
+    add_expected_caller(found, clue_role::expected_caller, found.frames);
+  add_culprit(found, found.machinery.size() > handler_frames ? &found.machinery.back() : nullptr);
+}
+
+bool begins_with_thread(const findings& found) {
+  if (found.frames.empty()) return false;
+  const backtrace_frame& outermost = found.frames.back();
+  return std::ranges::any_of(found.frames,
+                             [](const auto& frame) { return starts_main(*frame.at); }) ||
+         (outermost.is_in_history &&
+          std::ranges::any_of(found.code->source().events(found.thread.id), [&](const event& each) {
+            return each.sequence == outermost.since &&
+                   (std::holds_alternative<thread_started>(each.what) ||
+                    std::holds_alternative<program_executed>(each.what));
+          }));
+}
+
+}  // namespace
+
+const thread_ended* find_end(const trace& source, thread_id thread) {
+  const event* last = find_newest_event<thread_ended>(source.events(thread));
+  return last ? &std::get<thread_ended>(last->what) : nullptr;
+}
+
+const event* find_fatal_signal(const trace& source, thread_id thread) {
+  const event* last = find_newest_event<signal_delivered>(source.events(thread));
+  return last && std::get<signal_delivered>(last->what).handler == 0 ? last : nullptr;
+}
+
+bool dumps_core(int signal) {
+  constexpr int dumping[] = {SIGQUIT, SIGILL,  SIGTRAP, SIGABRT, SIGBUS,
+                             SIGFPE,  SIGSEGV, SIGXCPU, SIGXFSZ, SIGSYS};
+  return std::ranges::count(dumping, signal) > 0;
+}
+
+frame_list frames_of(call_stack stack, const place& pc) {
+  frame_list frames;
+  const place* at = &pc;
+  for (const call_frame& frame : stack | std::views::reverse) {
+    frames.push_back({.at = at,
+                      .origin = frame.origin,
+                      .signal = frame.signal,
+                      .is_in_history = true,
+                      .entry = frame.entry,
+                      .since = frame.since,
+                      .is_stub = frame.is_stub});
+    if (!(at = frame.call_site)) break;
+  }
+  return frames;
+}
+
+frame_list recent_frames(resolver& code, thread_id thread, sequence_number sequence,
+                         const place* pc) {
+  const history records =
+      code.source().records(thread).slice({0, sequence}).last(diagnosis_horizon / 4);
+  if (records.range().total != sequence) return {};
+  std::vector<call_frame> stack = stack_after(code, thread, records.range()).frames;
+  // The signal that came after the last of the records is not yet to count.
+  if (!stack.empty() && stack.back().origin == frame_origin::signal &&
+      stack.back().since == sequence)
+    stack.pop_back();
+  const auto newest = std::find_if(records.begin(), records.end(), std::mem_fn(&record::is_branch));
+  if (!pc && newest != records.end()) pc = &code.locate(thread, sequence, (*newest).to());
+  return pc ? frames_of(stack, *pc) : frame_list();
+}
+
+clue find_own_place(resolver& code, clue_role role, frame_span stack) {
+  const std::optional<std::size_t> index = find_own_frame(code, stack);
+  if (!index) return {.role = role};
+  return clue_at_frame(code, role, stack[*index], *index > 0 ? &stack[*index - 1] : nullptr);
+}
+
+findings::findings(resolver& whole_run, thread_id id)
+    : code(&whole_run),
+      thread{.id = id},
+      end(find_end(whole_run.source(), id)),
+      steps(whole_run.source(), id) {
+  for (thread_info& each : whole_run.source().threads())
+    if (each.id == id) thread = std::move(each);
+}
+
+void findings::add(clue found) {
+  found.tid = thread.tid;
+  clues.push_back(std::move(found));
+}
+
+void findings::add_own_place(clue_role role, frame_span stack) {
+  if (const clue own = find_own_place(*code, role, stack); own.at) add(own);
+}
+
+void findings::take_stack(const backtrace& stack) {
+  frames.clear();
+  for (std::size_t index = 0; index < stack.size(); ++index) frames.push_back(stack[index]);
+  is_stack_complete = stack.is_complete();
+}
+
+void findings::end_steps_at(sequence_number sequence) {
+  const std::span<const event> events = steps.events();
+  steps = {steps.records().slice({0, sequence}),
+           {events.begin(), std::ranges::lower_bound(events, sequence, {}, &event::sequence)}};
+}
+
+diagnosis diagnosis::of(resolver& code, thread_id thread) {
+  auto found = std::make_unique<findings>(code, thread);
+  found->take_stack(backtrace::of(code, thread));
+  const event* fatal = find_fatal_signal(code.source(), thread);
+  const signal_delivered* signal = fatal ? &std::get<signal_delivered>(fatal->what) : nullptr;
+  const std::optional<original_fault> original = fault_finder(*found, fatal).find();
+  if (original) {
+    go_back_to(*found, *original);
+    signal = &original->fault->signal;
+  }
+  explain_end(*found, signal);
+  return diagnosis(std::move(found));
+}
+
+diagnosis diagnosis::of(resolver& code, thread_id thread, const signal_delivered& pending) {
+  auto found = std::make_unique<findings>(code, thread);
+  found->take_stack(backtrace::of(code, thread));
+  if (!found->frames.empty())
+    found->frames.front().at = &code.locate(thread, found->steps.range().total, pending.pc);
+  explain_end(*found, &pending);
+  return diagnosis(std::move(found));
+}
+
+diagnosis diagnosis::at(resolver& code, thread_id thread, sequence_number sequence) {
+  auto found = std::make_unique<findings>(code, thread);
+  found->end = nullptr;
+  found->take_stack(backtrace::at(code, thread, sequence));
+  found->end_steps_at(sequence);
+  explain_end(*found, nullptr);
+  return diagnosis(std::move(found));
+}
+
+diagnosis::diagnosis(std::unique_ptr<findings> found) : found_(std::move(found)) {
+  found_->is_stack_complete |= begins_with_thread(*found_);
+  // The dynamic linker enters a program by a jump, and is no caller of it.
+  if (frame_list& frames = found_->frames;
+      frames.size() > 1 && is_dynamic_linker(*frames.back().at) &&
+      frames.end()[-2].origin == frame_origin::tail_call && found_->is_stack_complete)
+    frames.pop_back();
+  std::ranges::stable_sort(found_->clues, {}, &clue::role);
+  for (const clue& each : found_->clues) found_->clue_pointers.push_back(&each);
+  for (const frame_list* frames : {&found_->machinery, &found_->frames})
+    for (const backtrace_frame& frame : *frames) found_->frame_pointers.push_back(&frame);
+}
+
+diagnosis::diagnosis(diagnosis&&) noexcept = default;
+diagnosis& diagnosis::operator=(diagnosis&&) noexcept = default;
+diagnosis::~diagnosis() = default;
+
+const thread_info& diagnosis::thread() const {
+  return found_->thread;
+}
+cause_kind diagnosis::kind() const {
+  return found_->kind;
+}
+bool diagnosis::is_crash() const {
+  return kind() > cause_kind::signal || dumps_core(signal());
+}
+int diagnosis::signal() const {
+  return found_->signal;
+}
+std::optional<std::uint64_t> diagnosis::address() const {
+  return found_->address;
+}
+address_state diagnosis::state_of_address() const {
+  return found_->state_of_address;
+}
+const thread_ended* diagnosis::end() const {
+  return found_->end;
+}
+bool diagnosis::has_handler_returned() const {
+  return found_->has_handler_returned;
+}
+std::span<const clue* const> diagnosis::clues() const {
+  return found_->clue_pointers;
+}
+
+const clue* diagnosis::find(clue_role role) const {
+  const auto found = std::ranges::find(found_->clues, role, &clue::role);
+  return found == found_->clues.end() ? nullptr : &*found;
+}
+
+std::span<const backtrace_frame* const> diagnosis::machinery() const {
+  return std::span(found_->frame_pointers).first(found_->machinery.size());
+}
+
+std::span<const backtrace_frame* const> diagnosis::stack() const {
+  return std::span(found_->frame_pointers).subspan(found_->machinery.size());
+}
+
+bool diagnosis::is_stack_complete() const {
+  return found_->is_stack_complete;
+}
+const timeline& diagnosis::steps() const {
+  return found_->steps;
+}
+resolver& diagnosis::code() const {
+  return *found_->code;
+}
+
+std::string_view name(cause_kind kind) {
+  constexpr std::string_view names[] = {"none",
+                                        "exit",
+                                        "signal",
+                                        "null_access",
+                                        "bad_access",
+                                        "stack_overflow",
+                                        "bus_error",
+                                        "protection_fault",
+                                        "illegal_instruction",
+                                        "division_error",
+                                        "arithmetic_error",
+                                        "null_call",
+                                        "bad_branch",
+                                        "bad_return",
+                                        "unloaded_code",
+                                        "abort",
+                                        "assertion",
+                                        "stack_protector",
+                                        "buffer_overflow",
+                                        "heap_corruption",
+                                        "uncaught_exception",
+                                        "panic",
+                                        "sanitizer"};
+  static_assert(std::size(names) == static_cast<std::size_t>(cause_kind::sanitizer) + 1);
+  return name_among(names, kind);
+}
+
+std::string_view name(address_state state) {
+  constexpr std::string_view names[] = {"unknown", "non_canonical", "unmapped", "forbidden"};
+  return name_among(names, state);
+}
+
+std::string_view name(clue_role role) {
+  constexpr std::string_view names[] = {
+      "culprit",      "own_caller",      "position",     "bad_branch",   "unloaded_code",
+      "unloader",     "expected_caller", "stray_return", "stray_caller", "handler",
+      "handler_call", "main_return",     "thrower",      "catcher",      "failed_call"};
+  static_assert(std::size(names) == static_cast<std::size_t>(clue_role::failed_call) + 1);
+  return name_among(names, role);
+}
+
+}  // namespace bts

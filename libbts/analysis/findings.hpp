@@ -1,0 +1,110 @@
+// SPDX-License-Identifier: MIT
+// The inside of a diagnosis, and the parts of the work that fill it in.
+#pragma once
+
+#include <algorithm>
+#include <memory>
+#include <optional>
+#include <span>
+#include <unordered_map>
+#include <vector>
+
+#include <bts/diagnosis.hpp>
+
+namespace bts {
+
+// A diagnosis looks no further back than this, so that its time does not grow with the trace.
+inline constexpr std::uint64_t diagnosis_horizon = 1 << 20;
+
+// Innermost first.
+using frame_list = std::vector<backtrace_frame>;
+using frame_span = std::span<const backtrace_frame>;
+
+struct diagnosis::findings {
+  findings(resolver& whole_run, thread_id id);
+
+  // Fills in the thread, unless the clue names one.
+  void add(clue found);
+  // Adds the innermost place of the program's own on `stack`, if there is one.
+  void add_own_place(clue_role role, frame_span stack);
+  void take_stack(const backtrace& stack);
+  // Lets the steps end just before record `sequence`.
+  void end_steps_at(sequence_number sequence);
+
+  resolver* code;
+  thread_info thread;
+  const thread_ended* end;
+  // If the failure was a handled fault: the trace as of then, which `code` then resolves.
+  std::unique_ptr<trace> trace_then;
+  std::unique_ptr<resolver> code_then;
+
+  cause_kind kind = cause_kind::none;
+  int signal = 0;
+  std::optional<std::uint64_t> address;
+  address_state state_of_address = address_state::unknown;
+  bool has_handler_returned = false;
+  std::vector<clue> clues;
+  frame_list machinery;
+  frame_list frames;
+  bool is_stack_complete = false;
+  timeline steps;
+
+  // What the public functions hand out. Pointers let the structures grow.
+  std::vector<const clue*> clue_pointers;
+  std::vector<const backtrace_frame*> frame_pointers;
+};
+
+// In diagnosis.cpp.
+
+// Null if the thread has not ended.
+const thread_ended* find_end(const trace& source, thread_id thread);
+// The event of the signal that killed the process in this thread; null if there is none.
+const event* find_fatal_signal(const trace& source, thread_id thread);
+bool dumps_core(int signal);
+
+// The stack just before record `sequence` by the history alone, which is cheap and so serves for
+// side issues. The innermost frame is at `pc`, or else where the last branch led.
+frame_list recent_frames(resolver& code, thread_id thread, sequence_number sequence,
+                         const place* pc = nullptr);
+frame_list frames_of(call_stack stack, const place& pc);
+// A clue for the innermost place of the program's own. It has no place if there is none.
+clue find_own_place(resolver& code, clue_role role, frame_span stack);
+
+// In fault_diagnosis.cpp.
+
+bool is_fault(const signal_delivered& signal);
+// Finds the kind of a fault that struck after the steps, and what led to it.
+void explain_fault(diagnosis::findings& found, const signal_delivered& fault);
+// Adds who had called the first of `stack`.
+void add_expected_caller(diagnosis::findings& found, clue_role role, frame_span stack);
+// Adds a recent return that went astray, and the stack that it left behind.
+void explain_stray_return(diagnosis::findings& found);
+
+// In exit_diagnosis.cpp.
+
+// For a thread whose steps end where it called exit: adds the return from main, the last exception
+// and the failed system calls. But if the runtime has turned a panic into the exit, it goes back to
+// the stack and the steps of that, and returns true.
+bool explain_exit(diagnosis::findings& found);
+
+// The newest record of `records` that enters a function for which `is_wanted` holds.
+template <typename Predicate>
+std::optional<sequence_number> find_last_entry(resolver& code, thread_id thread,
+                                               const history& records, Predicate is_wanted) {
+  std::unordered_map<const place*, bool> wanted;
+  for (auto next = records.begin(); next != records.end(); ++next) {
+    const std::optional<branch> recorded = (*next).as_branch();
+    if (!recorded) continue;
+    const resolved_branch taken = code.resolve(thread, next.sequence(), *recorded);
+    if (!taken.to->is_function_entry() || taken.to->is_stub()) continue;
+    const bool is_call =
+        taken.kind == branch_kind::call || taken.kind == branch_kind::indirect_call;
+    if (!is_call && taken.from->function == taken.to->function) continue;  // A loop.
+    const auto [known, is_new] = wanted.try_emplace(taken.to);
+    if (is_new) known->second = is_wanted(*taken.to);
+    if (known->second) return next.sequence();
+  }
+  return std::nullopt;
+}
+
+}  // namespace bts

@@ -1,0 +1,133 @@
+// SPDX-License-Identifier: MIT
+// The report for programs. Names are whole, and what is not known is left out.
+#include <sys/wait.h>
+
+#include "views/json_fields.hpp"
+#include "views/report.hpp"
+
+namespace bts::tool {
+namespace {
+
+json_fields& add_wait_status(json_fields& fields, int wait_status) {
+  return WIFSIGNALED(wait_status) ? fields.number("signal", WTERMSIG(wait_status))
+                                  : fields.number("exit_status", WEXITSTATUS(wait_status));
+}
+
+json_fields& add_place(json_fields& fields, resolver& code, const place& where,
+                       std::size_t inline_depth = 0) {
+  const auto frames = code.source_frames(where).subspan(inline_depth);
+  if (frames.size() > 1)
+    fields.text("function", frames[0].function).flag("inlined", true);
+  else if (where.function && where.function->has_name())
+    fields.text("function", where.function->name);
+  if (!frames.empty() && !frames[0].file.empty()) fields.text("file", frames[0].file);
+  if (!frames.empty() && frames[0].line != 0) fields.number("line", frames[0].line);
+  fields.address("address", where.address);
+  if (where.module) fields.text("module", where.module->path).address("offset", where.file_offset);
+  return where.ambiguous ? fields.flag("ambiguous", true) : fields;
+}
+
+std::string clue_object(resolver& code, const clue& fact) {
+  json_fields fields;
+  fields.text("role", name(fact.role));
+  if (fact.at) add_place(fields, code, *fact.at, fact.inline_depth);
+  if (fact.tid != 0) fields.number("tid", fact.tid);
+  if (fact.sequence) fields.number("seq", *fact.sequence);
+  if (fact.target) {
+    json_fields target;
+    fields.raw("target", add_place(target, code, *fact.target).object());
+  }
+  if (fact.kind != branch_kind::unknown) fields.text("branch", name(fact.kind));
+  if (fact.signal != 0) fields.number("signal", fact.signal);
+  if (const failed_call* call = fact.call.get()) {
+    fields.text("system_call", system_call_text(*call)).number("errno", call->error_number);
+    fields.text("errno_name", errno_text(call->error_number)).number("times", call->times);
+  }
+  return fields.object();
+}
+
+std::string cause_object(const diagnosis& found) {
+  json_fields fields;
+  fields.text("kind", name(found.kind())).flag("crash", found.is_crash());
+  fields.number("tid", found.thread().tid).number("seq", found.steps().range().total);
+  if (found.signal() != 0)
+    fields.number("signal", found.signal()).text("signal_name", signal_text(found.signal()));
+  if (const auto address = found.address()) fields.address("address", *address);
+  if (found.state_of_address() != address_state::unknown)
+    fields.text("address_state", name(found.state_of_address()));
+  const auto encode = [&](const clue* fact) { return clue_object(found.code(), *fact); };
+  return fields.raw("places", json_array(found.clues(), encode)).object();
+}
+
+// An inlined call is a frame of its own, as in the text.
+std::string frame_array(resolver& code, std::span<const backtrace_frame* const> frames) {
+  std::vector<std::string> objects;
+  for (const backtrace_frame* frame : frames) {
+    if (frame->is_stub && frame != frames.front()) continue;
+    const std::size_t count = std::max<std::size_t>(code.source_frames(*frame->at).size(), 1);
+    for (std::size_t depth = 0; depth < count; ++depth) {
+      json_fields fields;
+      add_place(fields, code, *frame->at, depth).flag("unwound", frame->is_unwound);
+      if (depth + 1 == count && frame->origin == frame_origin::tail_call)
+        fields.flag("tail_call", true);
+      if (depth + 1 == count && frame->origin == frame_origin::signal)
+        fields.number("signal", frame->signal);
+      objects.push_back(fields.object());
+    }
+  }
+  return json_array(objects, std::identity());
+}
+
+std::string thread_object(const trace& source, const diagnosis& found) {
+  const thread_info& thread = found.thread();
+  json_fields fields;
+  fields.number("tid", thread.tid).number("pid", thread.pid).text("name", thread.name);
+  if (const thread_ended* end = found.end(); end && !end->detached)
+    add_wait_status(fields, end->wait_status);
+  if (const auto process = process_of(source, thread.id)) {
+    std::vector<const process_description*> parents;
+    for (auto* parent = process->parent.get(); parent; parent = parent->parent.get())
+      parents.push_back(parent);
+    fields.raw("command", json_array(process->command, json_string));
+    fields.raw("parents", json_array(parents, [](const process_description* parent) {
+                 return json_fields()
+                     .number("pid", parent->pid)
+                     .raw("command", json_array(parent->command, json_string))
+                     .object();
+               }));
+  }
+  fields.raw("cause", cause_object(found));
+  fields.raw("machinery", frame_array(found.code(), found.machinery()));
+  fields.raw("stack", frame_array(found.code(), found.stack()));
+  return fields.flag("stack_complete", found.is_stack_complete()).object();
+}
+
+std::string_view end_name(run_end end) {
+  switch (end) {
+    case run_end::exited:
+      return "exited";
+    case run_end::detached:
+      return "detached";
+    case run_end::snapshot:
+      return "snapshot";
+    default:
+      return "unknown";
+  }
+}
+
+}  // namespace
+
+void print_json_report(const report& found, output& out) {
+  json_fields fields;
+  fields.number("pid", found.run.pid).raw("command", json_array(found.run.command, json_string));
+  fields.text("end", end_name(found.run.end));
+  if (found.run.end == run_end::exited) add_wait_status(fields, found.run.wait_status);
+  fields.raw("cause", found.threads.empty() ? R"({"kind":"none","crash":false,"places":[]})"
+                                            : cause_object(found.threads.front()));
+  fields.raw("threads", json_array(found.threads, [&](const diagnosis& thread) {
+               return thread_object(found.source, thread);
+             }));
+  out.line(fields.number("threads_left_out", found.threads_left_out).object());
+}
+
+}  // namespace bts::tool

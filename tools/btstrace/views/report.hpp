@@ -1,0 +1,42 @@
+// SPDX-License-Identifier: MIT
+// The report that `report` and `record` print: why a run ended, and how it got there.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <vector>
+
+#include <bts/diagnosis.hpp>
+#include <bts/trace_file.hpp>
+
+#include "views/output.hpp"
+
+namespace bts::tool {
+
+inline constexpr std::uint64_t default_report_rows = 12;
+
+struct report {
+  const trace& source;
+  const run_info& run;
+  std::vector<diagnosis> threads;
+  std::size_t threads_left_out = 0;
+  // For a report as of an earlier moment: which, in words. It stands in place of the run's end.
+  std::string moment;
+};
+
+// The threads that diagnose_run() chooses.
+report report_on_run(resolver& code, const run_info& run);
+
+// Gives each thread's cause, its last `rows` steps and its call stack.
+void print_report(const report& found, std::uint64_t rows, output& out);
+
+// One object. docs/views.md has the schema.
+void print_json_report(const report& found, output& out);
+
+// For `record`: prints the report on standard error if a signal killed the program or any process
+// crashed; and, with `explains_exit`, if the program exited with a status other than 0.
+void report_failure(const trace& source, const run_info& run, symbol_options options,
+                    bool explains_exit);
+
+}  // namespace bts::tool
