@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
 bts_add_layer(analysis
-  USES symbols
+  USES file symbols
   PUBLISHES backtrace.hpp call_stack.hpp call_tree.hpp counts.hpp diagnosis.hpp
-    loop_folder.hpp resolver.hpp verify.hpp)
+    loop_folder.hpp pack.hpp resolver.hpp verify.hpp)

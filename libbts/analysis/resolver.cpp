@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: MIT
 #include <algorithm>
 
+#include <bts/trace_file.hpp>
+
 #include "analysis/line_reader.hpp"
 #include "analysis/resolver_state.hpp"
 
@@ -13,6 +15,12 @@ constexpr std::uint64_t max_vdso_bytes = 1 << 20;
 
 bool names_context_saver(std::string_view name) {
   return name.find("setjmp") != std::string_view::npos || name.starts_with("getcontext");
+}
+
+file_finder::packed_files packed_files_of(const trace& source) {
+  const auto* opened = dynamic_cast<const trace_file*>(&source);
+  if (!opened) return nullptr;
+  return [opened](const std::string& key) { return opened->packed_file(key); };
 }
 
 void name_place(known_place& where, function_info* jit_name) {
@@ -29,7 +37,7 @@ void name_place(known_place& where, function_info* jit_name) {
 
 resolver::implementation::implementation(const trace& source, symbol_options options)
     : source_(source),
-      modules_(std::make_shared<module_set>(std::move(options), nullptr)),
+      modules_(std::make_shared<module_set>(std::move(options), packed_files_of(source))),
       threads_(list_threads(source)),
       recent_(recent_places) {}
 

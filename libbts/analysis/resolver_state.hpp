@@ -63,6 +63,8 @@ class resolver::implementation {
   [[nodiscard]] std::size_t place_count() const { return places_.size(); }
   const code_timeline& timeline(thread_id thread) { return view_of(thread).timeline; }
 
+  // `state` must have a mapping.
+  code_module& module_of(thread_id thread, const code_state& state);
   // The bytes from `address` on for which `state` holds; empty if they can't be had.
   std::span<const std::uint8_t> code(thread_id thread, const code_state& state,
                                      std::uint64_t address);
@@ -135,7 +137,6 @@ class resolver::implementation {
   branch_shape decode_shape(thread_id thread, sequence_number sequence, const known_place& where);
   static std::shared_ptr<const thread_map> list_threads(const trace& source);
   thread_view& view_of(thread_id thread);
-  code_module& module_of(thread_id thread, const code_state& state);
   bytes saved_bytes(thread_id thread, sequence_number sequence, std::uint64_t start,
                     std::uint64_t size, sequence_range& valid);
   const std::vector<sequence_number>& versions_of(thread_id thread, std::uint64_t start,

@@ -25,6 +25,10 @@ class chunk_reader {
   std::vector<chunk_location> locate_chunks();
   // The payload, valid until the next call; nothing if it is damaged.
   std::optional<byte_view> load(const chunk_location& chunk);
+  // The payload that load() has just given, as it is stored.
+  [[nodiscard]] byte_view stored_payload() const {
+    return byte_view(stored_).subspan(sizeof(chunk_header));
+  }
 
   [[nodiscard]] std::uint64_t size() const { return size_; }
   damage_log& damage() { return damage_; }

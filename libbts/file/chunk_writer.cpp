@@ -12,19 +12,36 @@ namespace bts::file {
 namespace {
 
 // The traced program waits for the writer, and higher levels gain little on predicted data.
-constexpr int compression_level = 1;
+constexpr int quick_compression = 1;
+constexpr int thorough_compression = 9;
 
 }  // namespace
 
 chunk_writer::chunk_writer(output_file file)
-    : file_(std::move(file)), compressor_(ZSTD_createCCtx(), ZSTD_freeCCtx) {
+    : file_(std::move(file)),
+      compressor_(ZSTD_createCCtx(), ZSTD_freeCCtx),
+      compression_level_(quick_compression) {
   if (!compressor_) throw std::bad_alloc();
   if (getrandom(&file_id_, sizeof file_id_, GRND_NONBLOCK) < 0) file_id_ = getpid();
 }
 
 result<void> chunk_writer::write(const chunk_header& header,
                                  std::span<const byte_view> payload_parts) {
-  unindexed_.push_back(BTS_TRY(append(header, payload_parts)));
+  return add_to_index(BTS_TRY(append(header, payload_parts)));
+}
+
+result<void> chunk_writer::copy(const chunk_header& header, byte_view stored_payload) {
+  buffer_.resize(sizeof header);
+  buffer_.insert(buffer_.end(), stored_payload.begin(), stored_payload.end());
+  return add_to_index(BTS_TRY(append_buffer(header)));
+}
+
+void chunk_writer::compress_thoroughly() {
+  compression_level_ = thorough_compression;
+}
+
+result<void> chunk_writer::add_to_index(const chunk_location& chunk) {
+  unindexed_.push_back(chunk);
   return unindexed_.size() == max_index_entries ? write_index() : result<void>();
 }
 
@@ -50,20 +67,25 @@ result<chunk_location> chunk_writer::append(chunk_header header,
   if (plain_size > max_plain_size(header))
     return make_error(error_code::invalid_argument,
                       std::to_string(plain_size) + " bytes are too many for one chunk of a trace");
+  buffer_.resize(sizeof header);
+  for (const byte_view part : payload_parts)
+    if (!part.empty()) BTS_TRY(compress_onto_buffer(part));
+  header.plain_size = static_cast<std::uint32_t>(plain_size);
+  return append_buffer(header);
+}
+
+// The buffer holds room for the header, and then the stored payload.
+result<chunk_location> chunk_writer::append_buffer(chunk_header header) {
   if (file_.size() == 0) {
     file_header start;
     start.checksum = header_checksum(start);
     BTS_TRY(file_.write(bytes_of(start)));
   }
 
-  buffer_.resize(sizeof header);
-  for (const byte_view part : payload_parts)
-    if (!part.empty()) BTS_TRY(compress_onto_buffer(part));
   const byte_view stored = byte_view(buffer_).subspan(sizeof header);
   header.file_id = file_id_;
   header.serial = next_serial_++;
   header.stored_size = static_cast<std::uint32_t>(stored.size());
-  header.plain_size = static_cast<std::uint32_t>(plain_size);
   header.payload_checksum = checksum_of(stored);
   header.checksum = header_checksum(header);
   std::memcpy(buffer_.data(), &header, sizeof header);
@@ -78,7 +100,7 @@ result<void> chunk_writer::compress_onto_buffer(byte_view part) {
   buffer_.resize(start + ZSTD_compressBound(part.size()));
   const auto compress = [&] {
     return ZSTD_compressCCtx(compressor_.get(), &buffer_[start], buffer_.size() - start,
-                             part.data(), part.size(), compression_level);
+                             part.data(), part.size(), compression_level_);
   };
   std::size_t size = compress();
   // zstd allocates with malloc. As with operator new, the program gets its chance to make room.

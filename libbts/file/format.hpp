@@ -33,10 +33,11 @@ struct file_header {
 };
 
 enum class chunk_type : std::uint32_t {
-  records = 1,  // `count` records of `thread`, from sequence number `first` on.
-  entries = 2,  // All that is not a record; see entries.hpp.
-  index = 3,    // The `count` chunks since the index at offset `first` (0: since the start).
-  end = 4,      // The file is whole up to here. Its last index is at offset `first`.
+  records = 1,      // `count` records of `thread`, from sequence number `first` on.
+  entries = 2,      // All that is not a record; see entries.hpp.
+  index = 3,        // The `count` chunks since the index at offset `first` (0: since the start).
+  end = 4,          // The file is whole up to here. Its last index is at offset `first`.
+  packed_file = 5,  // Piece `count` of the file whose key has the checksum `first`.
 };
 
 struct chunk_header {

@@ -6,6 +6,7 @@
 
 #include "file/entry_reader.hpp"
 #include "file/file_records.hpp"
+#include "file/packed_files.hpp"
 
 namespace bts {
 namespace {
@@ -30,6 +31,7 @@ class trace_file::implementation {
       : cache(std::make_shared<file::block_cache>(std::move(chunks))) {
     const std::vector<chunk_location> located = reader().locate_chunks();
     read_entries(located);
+    packed = {located, entry_memory_limit(reader().size()), reader().damage()};
     auto chunks_by_thread = group_records(located);
     missing_allowed_ = missing_record_limit(reader().size());
     for (auto& [id, thread] : entries.threads) {
@@ -43,6 +45,7 @@ class trace_file::implementation {
 
   std::shared_ptr<file::block_cache> cache;
   file::trace_entries entries;
+  file::packed_files packed;
   std::map<thread_id, std::shared_ptr<record_store>> stores;
 
  private:
@@ -187,8 +190,16 @@ const std::map<pid_t, std::string>& trace_file::jit_maps() const {
   return state_->entries.jit_maps;
 }
 
+std::optional<bytes> trace_file::packed_file(std::string_view key) const {
+  return state_->packed.read(chunks(), key);
+}
+
+file::chunk_reader& trace_file::chunks() const {
+  return state_->cache->chunks();
+}
+
 std::vector<std::string> trace_file::damage() const {
-  return state_->cache->chunks().damage().sentences();
+  return chunks().damage().sentences();
 }
 
 }  // namespace bts

@@ -8,6 +8,7 @@
 #include "file/block_codec.hpp"
 #include "file/chunk_writer.hpp"
 #include "file/entry_writer.hpp"
+#include "file/packed_files.hpp"
 #include "support/errors.hpp"
 
 namespace bts {
@@ -100,6 +101,24 @@ class trace_writer::implementation {
       if (kept.records.range().oldest >= oldest) kept.records = {};
     entries_.add_evidence(thread, evidence);
     return write_entries_if_many();
+  }
+
+  result<void> add_file(std::string_view key, file::byte_view contents) {
+    return file::write_packed_file(chunks_, key, contents);
+  }
+
+  // The entries that are copied refer to each other by numbers that this writer would give again.
+  result<void> copy(file::chunk_reader& source) {
+    if (output().size() > 0 || !entries_.pending().empty() || !streams_.empty())
+      return make_error(error_code::invalid_argument, "only a new trace can be made a copy");
+    chunks_.compress_thoroughly();
+    for (const file::chunk_location& chunk : source.locate_chunks()) {
+      if (source.load(chunk))
+        BTS_TRY(chunks_.copy(chunk.header, source.stored_payload()));
+      else
+        source.damage().add("the part at byte " + std::to_string(chunk.offset) + " is damaged");
+    }
+    return {};
   }
 
   result<void> publish() {
@@ -257,6 +276,14 @@ void trace_writer::describe(const run_info& run) {
 
 void trace_writer::add_jit_map(pid_t pid, std::string_view contents) {
   state_->add_entry([&](file::entry_writer& entries) { entries.add_jit_map(pid, contents); });
+}
+
+void trace_writer::add_file(std::string_view key, std::span<const std::uint8_t> contents) {
+  state_->attempt_quietly([&] { return state_->add_file(key, contents); });
+}
+
+void trace_writer::copy(const trace_file& source) {
+  state_->attempt_quietly([&] { return state_->copy(source.chunks()); });
 }
 
 result<void> trace_writer::publish() {

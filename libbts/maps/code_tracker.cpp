@@ -238,7 +238,8 @@ std::vector<std::shared_ptr<const code_mapping>> code_tracker::mappings() const 
     list.push_back(region.mapping);
     if (region.mapping->start == start && region.mapping->end == region.range.end) continue;
     code_mapping part = *region.mapping;
-    if (region.file.inode != 0) part.file_offset = start - region.displacement;
+    const bool has_offsets = region.file.inode != 0 || part.path.starts_with('/');
+    if (has_offsets) part.file_offset += start - part.start;
     part.start = start;
     part.end = region.range.end;
     list.back() = std::make_shared<const code_mapping>(std::move(part));

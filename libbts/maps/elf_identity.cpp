@@ -81,6 +81,9 @@ std::optional<candidate> read_image(const file_reader& read, std::uint64_t start
   bool is_loaded = false;
   for (const Segment& segment : segments) {
     const std::uint64_t offset = segment.p_offset;
+    if (segment.p_type == PT_LOAD)
+      found.identity.segments.push_back(
+          {segment.p_vaddr, offset, segment.p_filesz, (segment.p_flags & PF_X) != 0});
     if (segment.p_type == PT_LOAD && wanted >= (offset & ~(page_size - 1)) &&
         wanted < offset + segment.p_filesz) {
       is_loaded = true;

@@ -19,6 +19,14 @@ std::shared_ptr<const code_mapping> describe_mapping(pid_t tid, const maps_entry
                                                      const std::vector<maps_entry>& maps,
                                                      const breakpoint_table& memory);
 
+// Whether the open file holds the build that `mapping` was made from.
+bool holds_build_of(int file, const code_mapping& mapping);
+// Opens `path` if it is a regular file and holds that build.
+unique_fd open_same_build(const std::string& path, const code_mapping& mapping);
+// Opens the file of one of a live process's mappings, though we may know no path to it. Without
+// CAP_SYS_ADMIN, a file that has no name must be the program, or be open in the process.
+unique_fd open_through_process(pid_t pid, const code_mapping& mapping);
+
 // Whether `path` still leads to `file`.
 bool is_still_there(pid_t tid, const std::string& path, const file_identity& file);
 

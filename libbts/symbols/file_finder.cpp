@@ -57,9 +57,10 @@ bool has_checksum_of(const code_mapping& mapping, const elf_image& image) {
   return identity && identity->code_checksum == mapping.code_checksum;
 }
 
+// The recorder sees only a build id that a segment of notes holds, and Go's linker puts it in none.
 bool is_build_of(const code_mapping& mapping, const elf_image& image) {
-  return image.build_id() == mapping.build_id &&
-         (mapping.code_checksum == 0 || has_checksum_of(mapping, image));
+  if (mapping.code_checksum != 0) return has_checksum_of(mapping, image);
+  return image.build_id() == mapping.build_id;
 }
 
 // The path of a cached copy of a debug file or binary; not_found if no server has it. The client is
@@ -101,11 +102,12 @@ std::string binary_key(const code_mapping& mapping) {
 
 const elf_image* file_finder::find(const std::string& key, const std::string& path,
                                    const file_search& search) {
-  if (const auto known = found_.find(key); known != found_.end()) return known->second.get();
+  if (const auto known = found_.find(key); known != found_.end()) return known->second.image.get();
   std::optional<bytes> packed = packed_ ? packed_(key) : std::nullopt;
   std::unique_ptr<elf_image> image =
       packed ? elf_image::from_bytes(*std::move(packed), options_.sysroot + path) : search();
-  return image ? (found_[key] = std::move(image)).get() : nullptr;
+  if (!image) return nullptr;
+  return (found_[key] = {std::move(image), packed.has_value()}).image.get();
 }
 
 void file_finder::warn(std::string text) {
@@ -142,7 +144,7 @@ std::unique_ptr<elf_image> file_finder::search_binary(const code_mapping& mappin
     if (auto found = download(mapping.build_id, false)) return found;
   }
   if (!mapping.has_file) return nullptr;
-  if (named && (*named)->build_id() == mapping.build_id)
+  if (named && (mapping.code_checksum != 0 || (*named)->build_id() == mapping.build_id))
     warn((*named)->path() + " has changed since it was traced (its code differs), and is not used");
   else if (named)
     warn(fmt::format("{} has changed since it was traced (build id {}, was {}), and is not used",

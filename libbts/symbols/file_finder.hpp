@@ -29,7 +29,11 @@ class file_finder {
  public:
   // Gives the contents of the file that the trace holds under a key, if there is one.
   using packed_files = std::function<std::optional<bytes>(const std::string& key)>;
-  using file_map = std::map<std::string, std::unique_ptr<elf_image>>;
+  struct found_file {
+    std::unique_ptr<elf_image> image;
+    bool is_packed = false;  // It came from the trace.
+  };
+  using file_map = std::map<std::string, found_file>;
   using file_test = std::function<bool(const elf_image&)>;
 
   explicit file_finder(symbol_options options, packed_files packed = {})

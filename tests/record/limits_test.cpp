@@ -94,9 +94,13 @@ TEST_P(recording_by_source, a_lack_of_memory_ends_the_recording_but_not_the_prog
     const ending ended = recorder.finish();
     EXPECT_EQ(ended.status, 125);
     EXPECT_EQ(ended.out, "pong\n");
-    EXPECT_THAT(ended.err, HasSubstr("ran out of memory; raise its limits"));
+    // Whether the heap or a mapping is refused first depends on the room that the heap has left.
+    const auto refused_mapping = HasSubstr("Cannot allocate memory");
+    EXPECT_THAT(ended.err,
+                testing::AnyOf(HasSubstr("ran out of memory; raise its limits"), refused_mapping));
     EXPECT_FALSE(saved().records({}).empty());
-    EXPECT_THAT(saved().run().failures, testing::Contains(HasSubstr("out of memory")));
+    EXPECT_THAT(saved().run().failures,
+                testing::Contains(testing::AnyOf(HasSubstr("out of memory"), refused_mapping)));
   }
 }
 #endif

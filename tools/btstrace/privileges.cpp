@@ -84,10 +84,6 @@ bool is_in_user_namespace() {
   return stat("/proc/self/ns/user", &own) == 0 && own.st_ino != initial;
 }
 
-std::optional<uid_t> effective_user_of(pid_t pid) {
-  return effective_id(proc_status(pid), "Uid");
-}
-
 std::optional<long long> read_kernel_setting(const std::string& name) {
   const auto text = read_whole_file("/proc/sys/kernel/" + name);
   if (!text) return std::nullopt;

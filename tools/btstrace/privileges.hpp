@@ -30,9 +30,6 @@ bool has_capability(int capability);
 // If so, no capability lifts a resource limit.
 bool is_in_user_namespace();
 
-// Nothing if the process is gone.
-std::optional<uid_t> effective_user_of(pid_t pid);
-
 // The number in /proc/sys/kernel/NAME, if this kernel has that setting.
 std::optional<long long> read_kernel_setting(const std::string& name);
 

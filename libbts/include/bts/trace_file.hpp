@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -17,6 +18,11 @@
 #include <bts/trace.hpp>
 
 namespace bts {
+
+class trace_file;
+namespace file {
+class chunk_reader;
+}
 
 enum class run_end : std::uint8_t {
   unknown,   // The file stops before it says.
@@ -69,6 +75,11 @@ class BTS_API trace_writer final : public trace_sink {
   // For these two, a later call replaces what an earlier one said.
   void describe(const run_info& run);
   void add_jit_map(pid_t pid, std::string_view contents);
+  // Stores a binary or a debug file. <bts/pack.hpp> chooses the files and their keys.
+  void add_file(std::string_view key, std::span<const std::uint8_t> contents);
+  // Writes all of `source` that is not damaged, with what this version does not understand. It must
+  // be the first call, and only describe(), add_jit_map() and add_file() may add to it.
+  void copy(const trace_file& source);
 
   // The next three fail as status() says, also for a failure of an earlier call.
 
@@ -121,6 +132,8 @@ class BTS_API trace_file final : public trace {
   // The copy of /tmp/perf-PID.map; empty if there is none.
   [[nodiscard]] std::string_view jit_map(pid_t pid) const;
   [[nodiscard]] const std::map<pid_t, std::string>& jit_maps() const;
+  // What trace_writer::add_file() stored under `key`; nothing if that is missing or damaged.
+  [[nodiscard]] std::optional<bytes> packed_file(std::string_view key) const;
 
   // What is damaged or missing, a sentence each. A chunk of records is checked when it is first
   // read, so ask after reading.
@@ -128,7 +141,9 @@ class BTS_API trace_file final : public trace {
 
  private:
   class BTS_LOCAL implementation;
+  friend class trace_writer;
   explicit trace_file(std::unique_ptr<implementation> state);
+  [[nodiscard]] BTS_LOCAL file::chunk_reader& chunks() const;
   std::unique_ptr<implementation> state_;
 };
 

@@ -62,10 +62,45 @@ case_memfd() {
   record 0 --all -- "$programs/changing_code" memfd "$programs/first.so"
   view verify --strict
   view show --module 'memfd:copy*'
-  expect 'loop .*memfd:copy.*\+0x[0-9a-f]+ +x [34]'
-  mkdir copies
-  cp "$programs/first.so" copies/memfd:copy
-  expect_same first_work "$(called '^first_work$' --debug-dir copies)"
+  expect 'loop +first_work +library.c:[0-9]+ +x [34]'
+}
+
+case_program_in_a_memfd() {
+  local program
+  objcopy --remove-section .note.gnu.build-id "$programs/counted" without_id 2>err
+  for program in "$programs/counted" without_id; do
+    record 0 -- "$programs/changing_code" memfd-exec "$program"
+    has_lines
+  done
+}
+
+case_code_moved_to_huge_pages() {
+  local linker
+  echo 'const char more_than_a_page[8192] = {1};' >padding.c
+  for linker in bfd gold lld; do
+    gcc -O1 -g -fno-inline -fuse-ld=$linker -o program "$here/programs/changing_code.c"
+    gcc -O1 -g -fuse-ld=$linker -shared -DWORK=first_work -o first.so "$here/programs/library.c" padding.c
+    record 0 --all -- ./program moved ./first.so
+    expect_same "move_own_code call_moved_library first_work" "$(called '^move_|_moved_|first_work')"
+    expect '"to_symbol":"first_work".*library.c'
+    expect_same 0 "$(jq -s 'map(select(.from_module == "[anonymous]")) | length' out)"
+    view verify --strict
+  done
+}
+
+# The program and its JIT map are in a /tmp of their own, which is gone when the trace is read.
+case_another_namespace() {
+  # shellcheck disable=SC2016  # For the inner shell.
+  record 0 -- unshare --user --map-root-user --mount --pid --fork sh -ec '
+    exec 3<"$0"
+    mount -t tmpfs none /tmp
+    cat <&3 >/tmp/contained
+    chmod +x /tmp/contained
+    exec /tmp/contained jit' "$programs/changing_code"
+  expect '^/tmp/perf-1.map$'
+  expect_same "main count down" "$(called '^(main|count down)$' --module contained)"
+  expect 'changing_code.c'
+  refute 'contained' err
 }
 
 case_file_deleted_while_mapped() {

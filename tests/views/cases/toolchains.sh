@@ -150,7 +150,7 @@ case_stripped_go() {
   record 0 --all -- ./program
   program_frames | grep '^main\.' >reference
   for mode in internal external; do
-    go build -ldflags="-s -w -linkmode=$mode" -o program "$here/programs/inlined.go"
+    go build -ldflags="-s -w -B 0x0123456789abcdef -linkmode=$mode" -o program "$here/programs/inlined.go"
     strip program
     record 0 --all -- ./program
     program_frames | grep '^main\.' >frames

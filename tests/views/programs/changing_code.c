@@ -44,14 +44,38 @@ static void compile(void) {
   fclose(map);
 }
 
-static void call_from_memory(const char* path) {
+/* Gives the path of a memfd with a copy of the file. */
+static const char* copy_to_memory(const char* path) {
   static char image[1 << 16];
   const int copy = memfd_create("copy", 0);
   const ssize_t size = read(open(path, O_RDONLY), image, sizeof image);
   if (size <= 0 || write(copy, image, size) != size) exit(2);
-  char name[64];
+  static char name[64];
   snprintf(name, sizeof name, "/proc/self/fd/%d", copy);
-  call_in(name, "first_work");
+  return name;
+}
+
+/* Puts a copy without a file in the place of this program's code, as is done for huge pages. */
+static void move_own_code(void) {
+  extern char _init[], etext[];
+  char* start = (char*)((unsigned long)_init & -page);
+  const size_t size = (etext - start + page - 1) & -page;
+  char* copy = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  memcpy(copy, start, size);
+  mprotect(copy, size, PROT_READ | PROT_EXEC);
+  if (mremap(copy, size, size, MREMAP_FIXED | MREMAP_MAYMOVE, start) != start) exit(2);
+}
+
+/* The same for a library, in Node's way: the new memory is mapped first, and then filled. */
+static void call_moved_library(const char* path) {
+  static char kept[page];
+  void (*work)(void) = (void (*)(void))dlsym(dlopen(path, RTLD_NOW), "first_work");
+  char* start = (char*)((unsigned long)work & -page);
+  memcpy(kept, start, page);
+  const int rights = PROT_READ | PROT_WRITE | PROT_EXEC;
+  if (mmap(start, page, rights, MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) != start) exit(2);
+  memcpy(start, kept, page);
+  work();
 }
 
 static void call_and_delete(const char* path) {
@@ -85,7 +109,12 @@ int main(int argc, char** argv) {
     call_in(argv[2], "first_work");
   }
   if (!strcmp(way, "jit")) compile();
-  if (!strcmp(way, "memfd")) call_from_memory(argv[2]);
+  if (!strcmp(way, "memfd")) call_in(copy_to_memory(argv[2]), "first_work");
+  if (!strcmp(way, "memfd-exec")) execv(copy_to_memory(argv[2]), argv + 2);
+  if (!strcmp(way, "moved")) {
+    move_own_code();
+    call_moved_library(argv[2]);
+  }
   if (!strcmp(way, "deleted")) call_and_delete(argv[2]);
   if (!strcmp(way, "forks")) delete_and_fork(argv[2]);
   if (!strcmp(way, "embedded")) call_embedded(argv[2]);

@@ -2,11 +2,6 @@
 #include "record/trace_keeper.hpp"
 
 #include <sys/wait.h>
-#include <unistd.h>
-
-#include <bts/jit_map.hpp>
-
-#include "privileges.hpp"
 
 namespace bts::tool {
 namespace {
@@ -20,10 +15,10 @@ constexpr std::size_t failures_kept = 100;
 void trace_keeper::connect(session_options& options) {
   if (streams_) options.sink = &writer_;
   options.on_notice = [this](const notice& said) { on_notice(said); };
-  // A server may give up root before it compiles anything, and is gone when its map is copied.
   options.on_code_change = [this](const code_change& change) {
-    if (!change.mapping || change.mapping->has_file) return;
-    if (const auto user = effective_user_of(change.pid)) jit_users_[change.pid] = *user;
+    if (!change.mapping) return;
+    binaries_.note(change.pid, *change.mapping);
+    if (!change.mapping->has_file) jit_maps_.note(change.pid);
   };
 }
 
@@ -42,7 +37,7 @@ void trace_keeper::begin(const session& traced, std::vector<std::string> command
   run_.command = std::move(command);
   run_.source = traced.source();
   run_.pid = traced.pid();
-  first_user_ = effective_user_of(traced.pid()).value_or(geteuid());
+  jit_maps_.note(traced.pid());
   writer_.describe(run_);
   if (streams_) (void)writer_.publish();  // The writer remembers a failure.
 }
@@ -53,7 +48,7 @@ void trace_keeper::thread_exited(session& traced, const stop& exit) {
     std::string names = read_jit_map_of(exit.pid);
     if (!names.empty()) writer_.add_jit_map(exit.pid, names);
     if (exit.pid == run_.pid) first_jit_map_ = std::move(names);
-    jit_users_.erase(exit.pid);
+    jit_maps_.forget(exit.pid);
   }
   const auto thread = traced.find_thread(exit.tid);
   if (!thread || thread->id != exit.thread) return;  // It is saved at the end.
@@ -70,9 +65,7 @@ void trace_keeper::thread_exited(session& traced, const stop& exit) {
 }
 
 std::string trace_keeper::read_jit_map_of(pid_t pid) {
-  const auto known = jit_users_.find(pid);
-  const uid_t last_user = known == jit_users_.end() ? first_user_ : known->second;
-  auto names = read_jit_map(pid, effective_user_of(pid).value_or(last_user));
+  auto names = jit_maps_.read(pid);
   if (names) return *std::move(names);
   if (names.error().code != error_code::not_found) console_->warning(names.error().text());
   return {};
@@ -80,6 +73,10 @@ std::string trace_keeper::read_jit_map_of(pid_t pid) {
 
 std::string_view trace_keeper::jit_map(pid_t pid) const {
   return pid == run_.pid ? first_jit_map_ : std::string_view();
+}
+
+void trace_keeper::save_binaries() {
+  for (const std::string& loss : binaries_.save()) console_->warning(loss);
 }
 
 void trace_keeper::save_the_rest(session& traced, trace_writer& out, const run_info& run) {
@@ -96,6 +93,7 @@ void trace_keeper::save_the_rest(session& traced, trace_writer& out, const run_i
 }
 
 result<void> trace_keeper::snapshot(session& traced) {
+  save_binaries();
   run_info so_far = run_;
   so_far.end = run_end::snapshot;
   if (streams_) {
@@ -115,6 +113,7 @@ result<void> trace_keeper::snapshot(session& traced) {
 result<void> trace_keeper::finish(session& traced, std::optional<int> wait_status) {
   run_.end = wait_status ? run_end::exited : run_end::detached;
   run_.wait_status = wait_status.value_or(0);
+  save_binaries();
   save_the_rest(traced, writer_, run_);
   BTS_TRY(writer_.finish());
   announce("wrote ", writer_);

@@ -3,10 +3,11 @@
 #pragma once
 
 #include <deque>
-#include <map>
 #include <set>
 #include <string>
 
+#include <bts/jit_map.hpp>
+#include <bts/pack.hpp>
 #include <bts/session.hpp>
 #include <bts/trace_file.hpp>
 
@@ -22,8 +23,9 @@ class trace_keeper {
         path_(std::move(path)),
         streams_(streams),
         console_(&messages) {}
+  trace_keeper(const trace_keeper&) = delete;
 
-  // Sets the sink and the callbacks. The keeper must not move afterwards.
+  // Sets the sink and the callbacks.
   void connect(session_options& options);
   // The program has started: from here on an older trace may be replaced.
   void begin(const session& traced, std::vector<std::string> command);
@@ -45,6 +47,7 @@ class trace_keeper {
  private:
   void on_notice(const notice& said);
   std::string read_jit_map_of(pid_t pid);
+  void save_binaries();
   void save_the_rest(session& traced, trace_writer& out, const run_info& run);
   void announce(const std::string& verb, const trace_writer& out);
 
@@ -53,10 +56,10 @@ class trace_keeper {
   bool streams_;
   console* console_;
   run_info run_;
-  std::set<thread_id> saved_;         // Ended and saved, but kept for the crash report.
-  std::deque<thread_id> recent_;      // Those of them that only might be of interest, oldest first.
-  std::map<pid_t, uid_t> jit_users_;  // Of the live processes that have made code.
-  uid_t first_user_ = 0;
+  std::set<thread_id> saved_;     // Ended and saved, but kept for the crash report.
+  std::deque<thread_id> recent_;  // Those of them that only might be of interest, oldest first.
+  binary_keeper binaries_{writer_};
+  jit_map_reader jit_maps_;
   std::string first_jit_map_;
 };
 
