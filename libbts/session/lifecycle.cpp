@@ -153,6 +153,8 @@ result<std::shared_ptr<recorder>> lifecycle::start_recorder(thread_state& thread
 thread_state& lifecycle::enlist(std::unique_ptr<thread_state> thread, pid_t parent_tid) {
   thread_state& added = table_.add(std::move(thread));
   join_space(added);
+  const thread_state* creator = table_.find_live(parent_tid);
+  added.evidence.thread_began(creator ? &creator->evidence : nullptr);
   added.announce();
   // Attaching may have interrupted a call, whose instruction then runs again.
   const std::size_t rewind = will_restart(added.task.regs()) ? system_call_code.size() : 0;

@@ -155,7 +155,14 @@ handled session::implementation::guarded(Work work) {
   return failure;
 }
 
-session::session(std::unique_ptr<implementation> state) : state_(std::move(state)) {}
+session::session(std::unique_ptr<implementation> state) : state_(std::move(state)) {
+  add_evidence_finder([](const trace& source, thread_id thread) -> const thread_evidence* {
+    const auto* live = dynamic_cast<const session*>(&source);
+    const thread_state* found = live ? live->state_->table.find(thread) : nullptr;
+    return found ? &found->evidence.kept() : nullptr;
+  });
+}
+
 session::session(session&&) noexcept = default;
 session& session::operator=(session&&) noexcept = default;
 session::~session() = default;
@@ -419,7 +426,16 @@ void session::checkpoint() {
     if (spaces.insert(thread->space.get()).second) code_events::rescan(*thread->space);
     if (thread->is_recorded()) thread->recording->flush();
     if (thread->update_name()) thread->announce();
+    if (thread->is_paused()) {
+      thread->evidence.save_stack(stack_occasion::snapshot, *thread->recording);
+    } else if (thread->phase() != thread_phase::exiting) {
+      thread->evidence.save_stack_if_asleep(*thread->recording);
+    }
   }
+}
+
+void session::keep_output(bool wanted) {
+  state_->context.output.is_wanted = wanted;
 }
 
 void session::forget(thread_id thread) {

@@ -4,7 +4,7 @@
 #include <sched.h>
 #include <unistd.h>
 
-#include "session/crash.hpp"
+#include "session/fault_keeper.hpp"
 #include "session/thread_state.hpp"
 
 namespace bts {
@@ -16,11 +16,7 @@ constexpr unsigned arrivals_before_respite = 3;
 constexpr std::chrono::microseconds respite_time{1000};
 
 bool dumps_core(pid_t tid, int signal) {
-  constexpr signal_set core_signals =
-      signal_bit(SIGQUIT) | signal_bit(SIGILL) | signal_bit(SIGTRAP) | signal_bit(SIGABRT) |
-      signal_bit(SIGBUS) | signal_bit(SIGFPE) | signal_bit(SIGSEGV) | signal_bit(SIGXCPU) |
-      signal_bit(SIGXFSZ) | signal_bit(SIGSYS);
-  if (!(core_signals & signal_bit(signal))) return false;
+  if (!dumps_core_by_default(signal)) return false;
   const proc_status status(tid);
   const signal_set survived =
       status.number("SigCgt", 16) | status.number("SigIgn", 16) | status.number("SigBlk", 16);
@@ -83,14 +79,16 @@ result<void> signal_delivery::begin(int signal) {
     thread_.keep_others_native();
   }
 
+  thread_.evidence.before_signal();
   siginfo_t info = task.signal_info();
   if (info.si_signo != signal) info = {.si_signo = signal, .si_code = SI_USER};
   // The kernel answers a handler that it can't enter with a SIGSEGV that says nothing.
   in_flight_ = std::exchange(undelivered_, std::nullopt);
   if (!in_flight_ || in_flight_->pc != task.pc() || signal != SIGSEGV ||
       info.si_code != SI_KERNEL) {
-    in_flight_ = {info, task.pc(), stack_pointer(task.regs()),
-                  needs_registers(info, task.regs()) ? capture_crash(thread_) : nullptr};
+    in_flight_ = {
+        info, task.pc(), stack_pointer(task.regs()),
+        needs_registers(info, task.regs()) ? capture_crash(thread_, task.regs()) : nullptr};
   }
   return {};
 }
@@ -114,7 +112,7 @@ void signal_delivery::note_death(int wait_status, bool is_stopped) {
   if (!in_flight_) return;
   if (WIFSIGNALED(wait_status) && WTERMSIG(wait_status) == in_flight_->info.si_signo) {
     signal_delivered fatal = std::exchange(in_flight_, std::nullopt)->as_event();
-    if (is_stopped) fatal.crash = capture_crash(thread_);
+    if (is_stopped) fatal.crash = capture_crash(thread_, thread_.task.regs());
     thread_.add_event(fatal);
   } else if (is_stopped) {
     finish();

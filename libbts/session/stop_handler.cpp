@@ -125,6 +125,7 @@ handled stop_handler::on_exiting(thread_state& thread) {
   thread.update_name();
   code_events::rescan(*thread.space);
   thread.signals.note_death(static_cast<int>(thread.task.event_message()), true);
+  thread.evidence.save_final_stack(*thread.recording);
   thread.space->memory.remove_thread(thread.task);
   thread.enter(thread_phase::exiting);
   BTS_TRY(thread.task.resume(PTRACE_CONT));

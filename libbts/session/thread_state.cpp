@@ -15,7 +15,8 @@ void thread_state::add_event(decltype(event::what) what) {
   const sequence_range held = recording->held();
   event happened{held.total, std::move(what)};
   if (options.sink != nullptr) options.sink->on_event(info.id, happened);
-  events.add(std::move(happened), held.oldest);
+  evidence.note_event(happened, *recording);
+  events.add(std::move(happened), held.oldest, evidence.kept().faults);
 }
 
 void thread_state::announce() const {
@@ -41,10 +42,12 @@ void thread_state::explain_stepping(const std::string& cause) {
                                    " (thread " + std::to_string(info.tid) + "): " + cause);
 }
 
-void thread_state::note_call(const finished_call& /*call*/) {}
+void thread_state::note_call(const finished_call& call) {
+  evidence.note_call(call);
+}
 
 bool thread_state::keeps_output() const {
-  return true;
+  return context_.output.is_wanted;
 }
 
 result<std::optional<stop_owner>> thread_state::examine(int wait_status) {

@@ -7,6 +7,7 @@
 
 #include "session/call_follower.hpp"
 #include "session/event_log.hpp"
+#include "session/evidence_keeper.hpp"
 #include "session/run_control.hpp"
 #include "session/signal_delivery.hpp"
 #include "sources/in_place_runner.hpp"
@@ -42,6 +43,7 @@ struct session_context {
   std::set<std::string> reasons_for_stepping;
   // The tracer has run out of memory or descriptors, and the caller is yet to hear of it.
   std::optional<error> shortage;
+  output_keeping output;
 
   void tell(notice::level severity, std::string text) const;
 };
@@ -51,7 +53,9 @@ struct session_context {
 class thread_state final : public traced_thread {
  public:
   thread_state(const tracee& stopped, session_context& context)
-      : traced_thread(stopped, context.options), context_(context) {}
+      : traced_thread(stopped, context.options),
+        evidence(*this, context.output),
+        context_(context) {}
 
   void add_event(decltype(event::what) what) override;
   void halt_others() override;
@@ -87,6 +91,7 @@ class thread_state final : public traced_thread {
 
   std::shared_ptr<recorder> recording;
   event_log events;
+  evidence_keeper evidence;
   run_control control{*this};
   call_follower calls{*this};
   signal_delivery signals{*this};

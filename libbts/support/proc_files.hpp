@@ -5,6 +5,7 @@
 #include <sys/types.h>
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -41,6 +42,16 @@ bool is_zombie(pid_t tid);
 // io_uring's and vhost's workers are listed as threads but never run the program's code.
 bool is_kernel_worker(pid_t tid);
 std::string thread_name(pid_t tid);
+
+// Where a thread is that is not on a CPU.
+struct blocked_place {
+  bool is_in_call = false;
+  std::uint64_t stack_pointer = 0;
+  std::uint64_t pc = 0;
+  friend bool operator==(const blocked_place&, const blocked_place&) = default;
+};
+// Nothing if it runs, or is gone.
+std::optional<blocked_place> find_blocked_place(pid_t tid);
 
 struct cpu_usage {
   std::uint64_t time_ns = 0;

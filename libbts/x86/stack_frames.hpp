@@ -12,6 +12,21 @@
 
 namespace bts {
 
+inline std::uint64_t frame_pointer(const registers& regs) {
+  return regs.rbp;
+}
+
+// The address of the C library's descriptor of the thread. 0 in a 32-bit program.
+inline std::uint64_t thread_pointer(const registers& regs) {
+  return regs.fs_base;
+}
+
+// What can be known of a thread that is not stopped. `earlier` are from its last stop.
+inline registers registers_of_sleeper(std::uint64_t pc, std::uint64_t stack_pointer,
+                                      const registers& earlier) {
+  return {.rip = pc, .rsp = stack_pointer, .fs_base = earlier.fs_base};
+}
+
 // The registers of one frame of a stack.
 class frame_registers {
  public:

@@ -55,6 +55,10 @@ constexpr bool is_failure(long call_result) {
 
 // Whether the thread last came into the kernel by a system call, not by a fault or an interrupt.
 bool came_by_system_call(const registers& regs);
+// The number of that call as the program gave it, from whichever table.
+inline long own_call_number(const registers& regs) {
+  return static_cast<int>(regs.orig_rax);
+}
 // Whether that call was exit_group.
 bool came_by_exit_group(const registers& regs);
 

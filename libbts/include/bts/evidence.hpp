@@ -60,11 +60,12 @@ enum class handler_outcome : std::uint8_t {
 struct handled_fault {
   thread_id thread{};
   sequence_number sequence = 0;  // Of its signal_delivered event.
-  signal_delivered signal;       // With `crash` always set.
+  signal_delivered signal;       // `crash` is always set, but may have only the registers.
   handler_outcome outcome = handler_outcome::unknown;
   sequence_number returned_at = 0;  // If the handler returned: of the signal_returned event.
   std::uint64_t returned_to = 0;
-  // How often the thread had faulted in the same way at the same instruction, and lived on.
+  // How often the program had faulted in the same way at the same instruction, and lived on. If it
+  // had, only a few records and no words of the stack may have been kept.
   std::uint64_t earlier_times = 0;
   std::shared_ptr<const saved_stack> stack;  // As the signal struck. Never null.
 };
@@ -93,7 +94,7 @@ struct output_piece {
   sequence_number sequence = 0;  // It came after record `sequence - 1`.
   std::uint64_t order = 0;       // Among the pieces of all threads, as the tracer learned of them.
   int descriptor = 0;            // 1 or 2.
-  std::uint64_t size = 0;        // How much was written. `text` may be only a part of that.
+  std::uint64_t size = 0;        // How much was written. `text` may be only the end of that.
   std::string text;              // Any bytes.
 };
 

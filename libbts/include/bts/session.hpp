@@ -162,8 +162,12 @@ class BTS_API session final : public trace {
   [[nodiscard]] std::optional<thread_info> find_thread(pid_t tid) const;
   // not_found for an unknown or forgotten thread.
   [[nodiscard]] result<thread_counters> counters(thread_id thread) const;
-  // Call before saving a trace of live threads: brings names, saved code and the sink up to date.
+  // Call before saving a trace of live threads: brings names, saved code and the sink up to date,
+  // and saves the stacks of the threads that are stopped or asleep; see <bts/evidence.hpp>.
   void checkpoint();
+  // Whether to keep the last that threads write to standard output and error, as is the default.
+  // Call it before they first run.
+  void keep_output(bool wanted);
   // Frees an ended thread's records and events, and drops it from threads(). Ignores any other.
   void forget(thread_id thread);
 

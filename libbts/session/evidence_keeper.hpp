@@ -1,0 +1,59 @@
+// SPDX-License-Identifier: MIT
+// Gathers the evidence of one thread; see <bts/evidence.hpp>. The session tells it what happens.
+#pragma once
+
+#include "records/thread_evidence.hpp"
+#include "session/fault_keeper.hpp"
+#include "sources/finished_call.hpp"
+#include "sources/traced_thread.hpp"
+
+namespace bts {
+
+// What the threads of a session share.
+struct output_keeping {
+  bool is_wanted = true;
+  std::uint64_t pieces_so_far = 0;
+};
+
+class evidence_keeper {
+ public:
+  evidence_keeper(const traced_thread& thread, output_keeping& output)
+      : thread_(thread), output_(output) {}
+
+  [[nodiscard]] const thread_evidence& kept() const { return kept_; }
+
+  // `creator` is null if the thread was launched or attached to.
+  void thread_began(const evidence_keeper* creator);
+  // Sees each of the thread's events, while the thread is stopped where it happened.
+  void note_event(const event& happened, record_store& records);
+  // At the stop from which a signal is delivered.
+  void before_signal() { struck_ = thread_.task.regs(); }
+
+  // The thread must be stopped, with the program's own registers.
+  void save_stack(stack_occasion occasion, record_store& records);
+  // At its exit stop, after the event of any signal that killed it.
+  void save_final_stack(record_store& records) {
+    save_stack(is_struck_dead_ ? stack_occasion::fault : stack_occasion::exit, records);
+  }
+  // For a thread that was not stopped. Saves its stack if it sleeps, and leaves it undisturbed.
+  void save_stack_if_asleep(record_store& records);
+
+  void note_call(const finished_call& call);
+
+ private:
+  void describe_process(pid_t parent_pid, std::shared_ptr<const process_description> parent);
+  void keep(saved_stack stack);
+  void note_failure(const failed_call& call);
+  void note_output(const finished_call& call);
+  void trim_output(std::size_t wanted_bytes);
+
+  const traced_thread& thread_;
+  output_keeping& output_;
+  thread_evidence kept_;
+  fault_keeper faults_{thread_, kept_.faults};
+  registers struck_{};  // As the last signal found them.
+  bool is_struck_dead_ = false;
+  std::size_t output_bytes_ = 0;
+};
+
+}  // namespace bts
