@@ -38,8 +38,23 @@ bts_error* to_c(const status& outcome) noexcept {
   }
 }
 
-bts_error* no_memory() noexcept {
-  return &out_of_memory;
+bts_error* from_current_exception() noexcept {
+  const auto unexpected = [](const char* what) {
+    return to_c(make_error(error_code::system, std::string("a C++ exception: ") + what));
+  };
+  try {
+    try {
+      throw;
+    } catch (const std::bad_alloc&) {
+      return &out_of_memory;
+    } catch (const std::exception& thrown) {
+      return unexpected(thrown.what());
+    } catch (...) {
+      return unexpected("of unknown type");
+    }
+  } catch (const std::bad_alloc&) {
+    return &out_of_memory;
+  }
 }
 
 status check_size(std::size_t size) {

@@ -2,6 +2,8 @@
 // Crossing from C to C++ and back: errors, sized structs, enumerations and lists of strings.
 #pragma once
 
+#include <cxxabi.h>
+
 #include <algorithm>
 #include <cstring>
 #include <new>
@@ -29,17 +31,20 @@ namespace bts::capi {
 
 using status = result<void>;
 
-// no_memory() is one static error, which to_c() gives too if it cannot allocate.
+// Gives one static error if it cannot allocate.
 bts_error* to_c(const status& outcome) noexcept;
-bts_error* no_memory() noexcept;
+// The error for the exception that is being handled.
+bts_error* from_current_exception() noexcept;
 
-// Runs the body of a C call, so that no exception reaches the caller.
+// Runs the body of a C call, so that no exception reaches the caller, not even a callback's.
 template <typename Body>
 bts_error* guarded(Body body) {
   try {
     return to_c(body());
-  } catch (const std::bad_alloc&) {
-    return no_memory();
+  } catch (const abi::__forced_unwind&) {
+    throw;  // The thread is being cancelled, and glibc aborts if that is stopped.
+  } catch (...) {
+    return from_current_exception();
   }
 }
 

@@ -116,7 +116,14 @@ bool bts_session_finished(const bts_session* session) {
 }
 
 bool bts_session_owns(const bts_session* session, pid_t tid) {
-  return session->value.owns(tid);
+  // It reads /proc for a thread that is new. Without the memory for that, calling the thread the
+  // session's leads to bts_session_handle, which can report the failure.
+  bool owned = true;
+  bts_error_free(guarded([&]() -> status {
+    owned = session->value.owns(tid);
+    return {};
+  }));
+  return owned;
 }
 
 bool bts_session_is_stopped(const bts_session* session, pid_t tid) {
@@ -129,6 +136,10 @@ bts_error* bts_session_handle(bts_session* session, pid_t tid, int wait_status, 
 
 bts_error* bts_session_wait(bts_session* session, bts_stop* stop) {
   return report_stop(stop, [&] { return session->value.wait(); });
+}
+
+bts_error* bts_session_wait_once(bts_session* session, bts_stop* stop) {
+  return report_stop(stop, [&] { return session->value.wait_once(); });
 }
 
 bts_error* bts_session_poll(bts_session* session, bts_stop* stop) {

@@ -31,3 +31,16 @@ done
 
 functions=$(nm -D --defined-only "$build_dir/lib/libbts.so" | grep -o ' bts_[a-z_]*')
 expect "the functions that libbts.3 lacks" "" "$(missing_from "$(<"$pages/libbts.3")" <<<"$functions")"
+
+# builds_and_runs COMPILER FILE: the example, as a user with strict warnings would build it.
+builds_and_runs() {
+  $1 -Wall -Wextra -Wpedantic -Werror -I "$project_root/libbts/include" "$2" -o example \
+    -L "$build_dir/lib" -Wl,-rpath,"$build_dir/lib" -lbts
+  expect "the branches that $2 prints" 10 "$(./example | grep -c '^[0-9a-f]* -> [0-9a-f]*$')"
+}
+
+awk '/^```cpp$/ && !seen++ { inside = 1; next } /^```/ { inside = 0 } inside' \
+  "$project_root/docs/library.md" >example.cpp
+builds_and_runs 'c++ -std=c++20' example.cpp
+sed -n '/^\.EX/,/^\.EE/{ /^\.E[XE]/d; s/\\-/-/g; s/\\e/\\/g; p }' "$pages/libbts.3" >example.c
+builds_and_runs cc example.c

@@ -6,12 +6,14 @@
  * trace_file.hpp does, and fails in the same ways. The threading rules are in libbts(3).
  *
  * A call that can fail returns NULL or an error, which the caller frees. Any such call may fail
- * with BTS_ERROR_NO_MEMORY. Pointers must not be NULL unless that is said; the _free calls take it.
+ * with BTS_ERROR_NO_MEMORY, and none throws. Pointers must not be NULL unless that is said; the
+ * _free calls take it.
  *
  * A struct that begins with `size` only ever grows at its end. Set `size` to its sizeof before
  * passing it, in either direction. Fields that the other side doesn't know count as zero; a nonzero
  * one that the library doesn't know is BTS_ERROR_UNSUPPORTED. Enumerations may grow too, and an
- * unknown source, watch kind or end of a run is BTS_ERROR_INVALID_ARGUMENT.
+ * unknown source, watch kind or end of a run is BTS_ERROR_INVALID_ARGUMENT. No struct ends in
+ * padding, where a new field would not show in `size`; unnamed bit-fields fill it for good.
  */
 #ifndef BTS_BTS_H
 #define BTS_BTS_H
@@ -132,6 +134,8 @@ struct bts_thread {
   const char* name;
   bool is_32_bit;
   bool ended;
+  unsigned : 16;
+  unsigned : 32;
 };
 
 struct bts_mapping {
@@ -247,6 +251,7 @@ struct bts_stop {
   pid_t child;
   uint64_t address;
   int wait_status;
+  unsigned : 32;
 };
 
 struct bts_counters {
@@ -276,10 +281,11 @@ BTS_API bool bts_session_finished(const bts_session* session);
 BTS_API bool bts_session_owns(const bts_session* session, pid_t tid);
 BTS_API bool bts_session_is_stopped(const bts_session* session, pid_t tid);
 
-/* handle and poll may give BTS_STOP_NONE. */
+/* All but wait may give BTS_STOP_NONE. A signal handler interrupts wait_once, but not wait. */
 BTS_API bts_error* bts_session_handle(bts_session* session, pid_t tid, int wait_status,
                                       struct bts_stop* stop);
 BTS_API bts_error* bts_session_wait(bts_session* session, struct bts_stop* stop);
+BTS_API bts_error* bts_session_wait_once(bts_session* session, struct bts_stop* stop);
 BTS_API bts_error* bts_session_poll(bts_session* session, struct bts_stop* stop);
 BTS_API bts_error* bts_session_descriptor(bts_session* session, int* descriptor);
 BTS_API bts_error* bts_session_take_notifications(bts_session* session,

@@ -7,6 +7,7 @@
 #include <iterator>
 #include <memory>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include <bts/export.h>
@@ -38,25 +39,36 @@ class BTS_API record_store {
 //
 // Positions are bound to sequence numbers, so a history keeps its meaning while the thread runs
 // on: a record that is overwritten before it is fetched reads as a gap. A history may outlive the
-// session or file that it came from. Its iterators last until it and all its copies are gone.
-// Reading fills a cache that copies share, so use them from one thread at a time.
+// session or file that it came from. Its iterators last until it and all its copies are gone; one
+// that is taken from a temporary history counts as such a copy itself. Reading fills a cache that
+// copies share, so use them from one thread at a time.
 class BTS_API history {
   struct window;
 
  public:
-  class iterator {
+  // No call of the library takes or gives an iterator. The tag keeps the inline functions of this
+  // one apart from those of libbts 0.1's, which is smaller, in a program that has both.
+  class [[gnu::abi_tag("owning")]] iterator {
    public:
+    // Records are values, so `->` points into a copy, which lasts to the end of the expression.
+    struct pointer {
+      record value;
+      const record* operator->() const { return &value; }
+    };
+
     using iterator_concept = std::random_access_iterator_tag;
     using iterator_category = std::random_access_iterator_tag;
     using value_type = record;
     using reference = record;
-    using pointer = void;
     using difference_type = std::ptrdiff_t;
 
     iterator() = default;
 
     record operator*() const { return window_->at(sequence()); }
-    record operator[](difference_type offset) const { return *(*this + offset); }
+    pointer operator->() const { return {**this}; }
+    record operator[](difference_type offset) const {
+      return window_->at(sequence() - static_cast<sequence_number>(offset));
+    }
     [[nodiscard]] sequence_number sequence() const { return after_ - 1; }
 
     iterator& operator+=(difference_type offset) {
@@ -69,9 +81,18 @@ class BTS_API history {
     iterator operator++(int) { return ++*this - 1; }
     iterator operator--(int) { return --*this + 1; }
 
-    friend iterator operator+(iterator it, difference_type offset) { return it += offset; }
-    friend iterator operator+(difference_type offset, iterator it) { return it += offset; }
-    friend iterator operator-(iterator it, difference_type offset) { return it -= offset; }
+    friend iterator operator+(iterator it, difference_type offset) {
+      it += offset;
+      return it;
+    }
+    friend iterator operator+(difference_type offset, iterator it) {
+      it += offset;
+      return it;
+    }
+    friend iterator operator-(iterator it, difference_type offset) {
+      it -= offset;
+      return it;
+    }
     friend difference_type operator-(const iterator& a, const iterator& b) {
       return static_cast<difference_type>(b.after_ - a.after_);
     }
@@ -82,17 +103,21 @@ class BTS_API history {
 
    private:
     friend class history;
-    iterator(window* cache, sequence_number after) : window_(cache), after_(after) {}
+    iterator(window* cache, sequence_number after, std::shared_ptr<window> owned = {})
+        : window_(cache), after_(after), owned_(std::move(owned)) {}
 
     window* window_ = nullptr;
     sequence_number after_ = 0;
+    std::shared_ptr<window> owned_;  // Null unless it is needed, so that copying stays cheap.
   };
 
   history() = default;
   explicit history(std::shared_ptr<record_store> store);
 
-  [[nodiscard]] iterator begin() const { return {window_.get(), range_.total}; }
-  [[nodiscard]] iterator end() const { return {window_.get(), range_.oldest}; }
+  [[nodiscard]] iterator begin() const& { return {window_.get(), range_.total}; }
+  [[nodiscard]] iterator end() const& { return {window_.get(), range_.oldest}; }
+  [[nodiscard]] iterator begin() const&& { return {window_.get(), range_.total, window_}; }
+  [[nodiscard]] iterator end() const&& { return {window_.get(), range_.oldest, window_}; }
   [[nodiscard]] std::size_t size() const { return range_.size(); }
   [[nodiscard]] bool empty() const { return size() == 0; }
   // `index` must be less than size().

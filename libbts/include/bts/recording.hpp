@@ -43,8 +43,8 @@ struct session_options {
 
   std::uint64_t code_cache_bytes = std::uint64_t{128} << 20;  // `translate`: 64 KiB to 1 GiB.
 
-  std::function<void(const notice&)> on_notice;
-  std::function<void(const code_change&)> on_code_change;
+  std::function<void(const notice&)> on_notice{};
+  std::function<void(const code_change&)> on_code_change{};
 };
 
 struct thread_counters {
