@@ -31,14 +31,14 @@ test_packages=(
   "${workload_packages[@]}" golang-go nodejs
   "${test_build_packages[@]}" "${package_packages[@]}"
   "${module_packages[@]}" "${guest_packages[@]}" "${emulator_packages[@]}"
-  bsdutils clang-19 dwz libdebuginfod1
+  abigail-tools bsdutils clang-19 dwz libdebuginfod1
   bash-completion dejagnu expect gdb gdb-source git groff-base jq linux-perf make procps xz-utils
   autofdo bolt-19 libcap2-bin libdevel-nytprof-perl llvm-19 time valgrind
 )
 
 lint_packages=(
   "${test_build_packages[@]}" "${module_packages[@]}"
-  clang-format-19 clang-tidy-19 flake8 git jq mypy shellcheck sparse
+  clang-format-19 clang-tidy-19 flake8 git jq mypy python3 shellcheck sparse
 )
 
 fuzz_packages=("${test_build_packages[@]}" clang-19 libclang-rt-19-dev llvm-19)
