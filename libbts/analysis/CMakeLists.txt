@@ -2,4 +2,4 @@
 bts_add_layer(analysis
   USES file symbols
   PUBLISHES backtrace.hpp call_stack.hpp call_tree.hpp counts.hpp diagnosis.hpp
-    loop_folder.hpp pack.hpp resolver.hpp verify.hpp)
+    loop_folder.hpp pack.hpp process_image.hpp resolver.hpp verify.hpp)

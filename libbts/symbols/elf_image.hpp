@@ -40,6 +40,8 @@ class elf_image {
   ~elf_image();
 
   [[nodiscard]] const std::string& path() const { return path_; }
+  // If not, path() is only a name for messages.
+  [[nodiscard]] bool is_on_disk() const { return !mapping_.empty(); }
   [[nodiscard]] Elf* handle() const { return elf_; }
   [[nodiscard]] bool is_32_bit() const { return gelf_getclass(elf_) == ELFCLASS32; }
   [[nodiscard]] std::span<const std::uint8_t> contents() const { return contents_; }

@@ -42,6 +42,7 @@ class module_set {
   }
 
   [[nodiscard]] const file_finder& finder() const { return finder_; }
+  file_finder& finder() { return finder_; }
 
  private:
   file_finder finder_;
