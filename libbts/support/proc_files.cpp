@@ -87,6 +87,13 @@ result<std::string> read_whole_file(const std::string& path) {
   return read_from_start(file, path);
 }
 
+std::vector<std::string> read_proc_strings(const std::string& path) {
+  std::vector<std::string> strings;
+  if (const auto text = read_whole_file(path))
+    for (std::string_view rest = *text; !rest.empty();) strings.emplace_back(take(rest, '\0'));
+  return strings;
+}
+
 std::string read_link(const std::string& path) {
   std::array<char, PATH_MAX> target;
   const ssize_t length = readlink(path.c_str(), target.data(), target.size());
@@ -123,6 +130,10 @@ std::uint64_t proc_status::number(std::string_view field, int base) const {
 char scheduler_state(pid_t tid) {
   const std::string state = stat_field(tid, 3);
   return state.empty() ? 'X' : state.front();
+}
+
+int last_processor(pid_t tid) {
+  return static_cast<int>(to_number(stat_field(tid, 39)));
 }
 
 bool is_zombie(pid_t tid) {

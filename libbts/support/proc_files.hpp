@@ -19,6 +19,8 @@ namespace bts {
 
 std::string proc_path(pid_t tid, std::string_view file);
 result<std::string> read_whole_file(const std::string& path);
+// The strings of a file such as cmdline or environ; none if it can't be read.
+std::vector<std::string> read_proc_strings(const std::string& path);
 // Empty if it can't be read.
 std::string read_link(const std::string& path);
 // The entries whose names are numbers.
@@ -38,6 +40,8 @@ class proc_status {
 
 // The letter that ps shows: 't' in a tracing stop, 'Z' for a zombie. 'X' if the thread is gone.
 char scheduler_state(pid_t tid);
+// The number of the processor on which the thread last ran.
+int last_processor(pid_t tid);
 bool is_zombie(pid_t tid);
 // io_uring's and vhost's workers are listed as threads but never run the program's code.
 bool is_kernel_worker(pid_t tid);

@@ -6,10 +6,11 @@
 
 #include <fmt/core.h>
 
+#include "x86/registers.hpp"
+
 namespace bts {
 namespace {
 
-constexpr std::uint64_t code_selector_32 = 0x23;
 // The bitmap of the XSAVE components that are not in their initial state.
 constexpr std::size_t components_in_use_offset = 512;
 
@@ -49,29 +50,35 @@ std::uint8_t abridge_tags(std::string_view value) {
 }  // namespace
 
 register_file::register_file(const registers& general, register_set set, vector_source vectors)
-    : layout_(&layout_of_registers(general.cs == code_selector_32, set)),
+    : layout_(&layout_of_registers(runs_32_bit_code(general), set)),
       general_(general),
       vector_source_(std::move(vectors)) {}
 
-register_file register_file::with_only_pc(std::uint64_t pc, const register_layout& layout) {
-  register_file made({.rip = pc}, register_set::baseline);
+register_file register_file::of_position(const register_layout& layout, std::uint64_t pc,
+                                         std::optional<std::uint64_t> sp) {
+  register_file made({.rip = pc, .rsp = sp.value_or(0)}, register_set::baseline);
   made.layout_ = &layout;
-  made.has_only_pc_ = true;
+  made.known_ = sp ? extent::pc_and_stack_pointer : extent::pc;
   return made;
 }
 
 std::optional<std::uint64_t> register_file::thread_pointer() const {
-  if (has_only_pc_ || layout_->is_32_bit) return std::nullopt;
+  if (known_ != extent::general || layout_->is_32_bit) return std::nullopt;
   return general_.fs_base;
+}
+
+bool register_file::is_known(const register_slot& slot) const {
+  if (slot.home != register_slot::area::general) return vector_source_ != nullptr;
+  return known_ == extent::general || slot.offset == offsetof(registers, rip) ||
+         (known_ == extent::pc_and_stack_pointer && slot.offset == offsetof(registers, rsp));
 }
 
 result<const register_slot*> register_file::find(std::uint64_t number) {
   if (number >= layout().slots.size())
     return error{error_code::not_found, fmt::format("there is no register {}", number)};
   const register_slot& slot = layout().slots[number];
-  if (has_only_pc_ && number != layout().pc_number) return nullptr;
+  if (!is_known(slot)) return nullptr;
   if (slot.home == register_slot::area::general) return &slot;
-  if (!vector_source_) return nullptr;
   if (vector_state_.empty()) vector_state_ = BTS_TRY(vector_source_());
   if (slot.offset + slot.stored_size > vector_state_.size())
     return error{error_code::unsupported, "the kernel does not show register " + slot.name};

@@ -23,12 +23,12 @@ class register_file {
 
   // Without `vectors`, only the general registers are known.
   register_file(const registers& general, register_set set, vector_source vectors = {});
-  // Of a thread of which nothing else is known.
-  static register_file with_only_pc(std::uint64_t pc, const register_layout& layout);
+  // Of a thread whose other registers are not known.
+  static register_file of_position(const register_layout& layout, std::uint64_t pc,
+                                   std::optional<std::uint64_t> sp = {});
 
   [[nodiscard]] const register_layout& layout() const { return *layout_; }
   [[nodiscard]] std::uint64_t pc() const { return general_.rip; }
-  [[nodiscard]] std::uint64_t stack_pointer() const { return general_.rsp; }
   // The address of the thread's control block. Only a 64-bit program has it in a register.
   [[nodiscard]] std::optional<std::uint64_t> thread_pointer() const;
 
@@ -45,6 +45,7 @@ class register_file {
   }
 
  private:
+  [[nodiscard]] bool is_known(const register_slot& slot) const;
   // Null if the value is not known. Also fetches the vector state, if that is where it is.
   result<const register_slot*> find(std::uint64_t number);
   std::uint8_t* storage_of(const register_slot& slot);
@@ -53,7 +54,7 @@ class register_file {
   registers general_;
   vector_source vector_source_;
   bytes vector_state_;
-  bool has_only_pc_ = false;
+  enum class extent { pc, pc_and_stack_pointer, general } known_ = extent::general;
   bool general_changed_ = false;
   bool vector_state_changed_ = false;
 };

@@ -124,6 +124,7 @@ class layout_builder {
     add_system();
     if (set == register_set::this_processor) add_extensions();
     layout_.description = describe_target(layout_.slots, is_32_bit_);
+    layout_.triple = is_32_bit_ ? "i386-pc-linux-gnu" : "x86_64-pc-linux-gnu";
     layout_.is_32_bit = is_32_bit_;
     return std::move(layout_);
   }

@@ -32,6 +32,7 @@ struct register_layout {
   std::vector<std::size_t> frame_registers;  // Those that GDB needs at every stop.
   std::size_t pc_number = 0;                 // The general registers come before it.
   std::string description;                   // GDB's target.xml.
+  std::string_view triple;                   // The target as LLVM names it.
   bool is_32_bit = false;
 };
 

@@ -1,13 +1,13 @@
 # shellcheck shell=bash
 # SPDX-License-Identifier: MIT
-# Shared by the tests in this folder. Their first two arguments are the tool and the folder of the
-# programs to debug; they run in that folder.
+# Shared by the tests in this folder. Their first arguments are the tool, the folder of the programs
+# to debug, and the source to record with; they run in that folder.
 set -euo pipefail
 # shellcheck source=tests/checks/checks.sh
 source "$(dirname "${BASH_SOURCE[0]}")/../checks/checks.sh"
 
 # shellcheck disable=SC2034  # Used by the scripts that source this file.
-btstrace=$1
+btstrace=$1 source_name=${3:-translate}
 cd "$2"
 shift 2
 scratch=$(mktemp -d)
@@ -63,4 +63,33 @@ expect_exit() {
   local status=0
   wait "$2" || status=$?
   ((status == $1)) || fail "exit status $status, expected $1"
+}
+
+# Sets stub to its process id, and port.
+# shellcheck disable=SC2034
+start_stub() {
+  rm -f "$scratch/stub"
+  "$btstrace" serve --source "$source_name" "$@" &>"$scratch/stub" &
+  stub=$!
+  wait_for_line "$scratch/stub" 'Listening on'
+  port=$(sed -n 's/.*Listening on .*://p' "$scratch/stub")
+}
+
+# Sets the array gdb_words to run each argument as a command.
+set_commands() {
+  local command
+  gdb_words=(-batch -nx)
+  for command; do gdb_words+=(-ex "$command"); done
+}
+
+run_gdb() {
+  set_commands "$@"
+  gdb "${gdb_words[@]}" &>"$scratch/gdb" </dev/null || true
+}
+
+# refuses STATUS PATTERN WORD...
+refuses() {
+  "$btstrace" "${@:3}" &>"$scratch/refusal" &
+  expect_exit "$1" $!
+  expect_lines "$scratch/refusal" "$2"
 }

@@ -8,7 +8,6 @@ source "$here/../../scripts/lib/common.sh"
 need_packages dejagnu gdb gdb-source xz-utils
 # shellcheck source=tests/gdb/common.sh
 source "$here/common.sh"
-source_name=${1:-translate}
 suite=$cache_dir/gdb-testsuite-$(dpkg-query -W -f '${Version}' gdb-source)
 
 unpack_suite() {

@@ -5,6 +5,7 @@
 #include <gtest/gtest.h>
 
 #include "gdb/protocol/condition.hpp"
+#include "gdb/protocol/redirection.hpp"
 #include "gdb/protocol/request.hpp"
 #include "gdb/protocol/wire.hpp"
 
@@ -100,6 +101,25 @@ TEST(parser, tells_unknown_from_malformed) {
                              "QPassSignals:;",
                              "vAttach;"})
     EXPECT_TRUE(std::holds_alternative<request::malformed>(parse_request(packet))) << packet;
+}
+
+TEST(redirections, are_taken_in_order) {
+  using enum redirection::type;
+  std::vector<std::string> words{">program", "<in", "a", "2>>", "log", "1>&2", "", "&>", "both"};
+  EXPECT_EQ(take_redirections(words), (std::vector<redirection>{{0, read, "in"},
+                                                                {2, append, "log"},
+                                                                {1, copy, "", 2},
+                                                                {1, write, "both"},
+                                                                {2, copy, "", 1}}));
+  EXPECT_EQ(words, (std::vector<std::string>{">program", "a", ""}));
+}
+
+TEST(redirections, leave_other_words_alone) {
+  const std::vector<std::string> given{"program", "<a>",   "a>b", "3>c", ">=5",
+                                       ">&-",     "<<END", "2",   "&",   ">"};
+  std::vector<std::string> words = given;
+  EXPECT_TRUE(take_redirections(words).empty());
+  EXPECT_EQ(words, given);
 }
 
 TEST(xml, holds_nothing_that_breaks_a_document) {

@@ -96,6 +96,17 @@ TEST_F(recorded_thread, shows_a_gap_and_guesses_nothing_beside_it) {
   EXPECT_EQ(record.read_all(61), (blocks{{60, 61}, {55, 55}, gap_block, {20, 20}, {10, 12}}));
 }
 
+TEST_F(recorded_thread, shows_a_gap_for_code_that_gdb_cannot_read) {
+  recording record = from(10);
+  record.check_code_with(
+      [](sequence_number sequence, block ran) { return ran.begin < 20 || sequence == 3; });
+  add(branch{12, 20});
+  add(branch{22, 30});
+  add(branch{32, 20});
+  add(branch{22, 30});
+  EXPECT_EQ(record.read_all(31), (blocks{{31, 31}, gap_block, {20, 22}, gap_block, {10, 12}}));
+}
+
 TEST_F(recorded_thread, forgets_the_program_before_exec) {
   recording record = from(10);
   add(branch{12, 20});

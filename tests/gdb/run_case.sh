@@ -9,7 +9,7 @@
 #   #! PATTERN     matches no line
 # shellcheck source=tests/gdb/common.sh
 source "$(dirname "$0")/common.sh"
-source_name=$1 script=$2
+script=$2
 
 directives() {
   sed -n "s/^#$1 //p" "$script"

@@ -4,34 +4,12 @@
 # Runs the function test_NAME: connections, attaching, and packets that GDB would not send.
 # shellcheck source=tests/gdb/common.sh
 source "$(dirname "$0")/common.sh"
-source_name=$1
-
-# Sets stub to its process id, and port.
-start_stub() {
-  rm -f "$scratch/stub"
-  "$btstrace" serve --source "$source_name" "$@" &>"$scratch/stub" &
-  stub=$!
-  wait_for_line "$scratch/stub" 'Listening on'
-  port=$(sed -n 's/.*Listening on .*://p' "$scratch/stub")
-}
 
 start_spinner() {
   rm -f "$scratch/spin"
   "./${1:-spin}" >"$scratch/spin" &
   spinner=$!
   wait_for_line "$scratch/spin" spinning
-}
-
-# Sets the array gdb_words to run each argument as a command.
-set_commands() {
-  local command
-  gdb_words=(-batch -nx)
-  for command; do gdb_words+=(-ex "$command"); done
-}
-
-run_gdb() {
-  set_commands "$@"
-  gdb "${gdb_words[@]}" &>"$scratch/gdb" </dev/null || true
 }
 
 # Sends a packet on descriptor 3, and expects the reply to match a pattern.
@@ -197,6 +175,7 @@ test_bad_packets() {
   ask 'vFile:pread:0,10,0' '^F-1,9$'
   ask 'vFile:close:2' '^F-1,9$'
   ask 'vFile:open:61,601,1c0' '^F-1,1e$'
+  ask "vFile:open:$(printf '61%.0s' {1..300}),0,0" '^F-1,5b$'
   ask 'D;1' '^E.no such process'
   ask 'Hg1' '^E.no such thread'
   ask 'Hg0' '^OK$'
@@ -205,6 +184,47 @@ test_bad_packets() {
   ask g '^E.no such thread'
   exec 3>&-
   expect_exit 0 "$stub"
+}
+
+# The offer of a recording makes a GDB without expat abort.
+test_client_without_xml() {
+  start_stub --once :0 ./counter
+  exec 3<>"/dev/tcp/127.0.0.1/$port"
+  ask 'qSupported:xmlRegisters=i386' 'Qbtrace:bts\+'
+  ask 'qSupported:multiprocess+' 'QStartupWithShell\+$'
+  ask qfThreadInfo '^mp[0-9a-f]+\.[0-9a-f]+$'
+  ask qsThreadInfo '^l$'
+}
+
+test_info_os() {
+  start_spinner
+  start_stub --once --multi :0
+  run_gdb "target extended-remote :$port" 'info os' 'info os processes' 'info os procgroups' \
+    'info os threads' 'info os files' 'info os sockets' 'info os cpus'
+  local user
+  user=$(id -un)
+  expect_lines "$scratch/gdb" '^semaphores +Semaphores' "^$spinner +$user +\./spin +[0-9]" \
+    " $spinner +\./spin" "^$spinner +spin +$spinner +[0-9]" "^$spinner +spin +1 +$scratch/spin" \
+    "^127\.0\.0\.1 +$port +127\.0\.0\.1 +[0-9]+ +ESTABLISHED +$user +INET +STREAM" '^processor +vendor_id'
+}
+
+# In an IPC namespace, so that nothing is left behind.
+test_info_os_ipc() {
+  unshare --map-root-user --ipc true || skip "no IPC namespace can be made"
+  set_commands 'info os shm' 'info os semaphores' 'info os msg'
+  unshare --map-root-user --ipc sh -c 'ipcmk -M 12288 -p 640 && ipcmk -S 7 && ipcmk -Q -p 604 && exec "$@"' - \
+    "$btstrace" gdb --source "$source_name" "${gdb_words[@]}" -- ./counter &>"$scratch/gdb"
+  expect_lines "$scratch/gdb" ' 640 +12288 +0 +root +root ' ' 644 +7 +root ' ' 604 +0 +0 +root '
+}
+
+test_redirections() {
+  echo from a file >"$scratch/in"
+  set_commands "set cwd $scratch" 'run - missing <in > out 2>&1' 'run <in >>out' 'run <absent' \
+    "run '<a>'" 'set startup-with-shell off' "run '>kept'"
+  "$btstrace" gdb --source "$source_name" "${gdb_words[@]}" -- cat &>"$scratch/gdb" </dev/null
+  expect_lines "$scratch/out" '^from a file$' 'missing: No such file' '^from a file$'
+  expect_lines "$scratch/gdb" 'open absent: No such file' "cat: '<a>': No such" "cat: '>kept': No such"
+  expect_no_line "$scratch/gdb" 'from a file'
 }
 
 test_other_user() {
@@ -244,13 +264,6 @@ test_private_socket() {
   expect_exit 42 $!
   expect_lines "$scratch/gdb" '^700 directory$' ' socket$'
   rmdir "$scratch/tmp"
-}
-
-# refuses STATUS PATTERN WORD...
-refuses() {
-  "$btstrace" "${@:3}" &>"$scratch/refusal" &
-  expect_exit "$1" $!
-  expect_lines "$scratch/refusal" "$2"
 }
 
 test_refusals() {

@@ -90,14 +90,6 @@ std::optional<long long> read_kernel_setting(const std::string& name) {
   return std::strtoll(text->c_str(), nullptr, 10);
 }
 
-std::vector<std::string> read_proc_strings(const std::string& path) {
-  const auto text = read_whole_file(path);
-  std::vector<std::string> strings;
-  for (std::size_t at = 0; text && at < text->size(); at += strings.back().size() + 1)
-    strings.emplace_back(&(*text)[at]);
-  return strings;
-}
-
 std::optional<std::string> privilege_lost_to_tracing(pid_t pid) {
   const std::string link = proc_path(pid, "exe");
   struct stat file{};

@@ -33,9 +33,6 @@ bool is_in_user_namespace();
 // The number in /proc/sys/kernel/NAME, if this kernel has that setting.
 std::optional<long long> read_kernel_setting(const std::string& name);
 
-// The strings of /proc/PID/cmdline or /proc/PID/environ; none if it can't be read.
-std::vector<std::string> read_proc_strings(const std::string& path);
-
 // If the program that `pid` has just executed would have gained privileges, had it not been traced:
 // a sentence that says so.
 std::optional<std::string> privilege_lost_to_tracing(pid_t pid);

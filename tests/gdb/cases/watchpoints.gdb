@@ -1,4 +1,5 @@
 # SPDX-License-Identifier: MIT
+#! can't trigger
 #run: -- ./counter
 break main
 continue

@@ -1,12 +1,11 @@
 // SPDX-License-Identifier: MIT
 #include "front_end.hpp"
 
-#include <fcntl.h>
 #include <spawn.h>
 #include <sys/wait.h>
+#include <unistd.h>
 
-#include <cerrno>
-#include <cstdlib>
+#include <fmt/core.h>
 
 #include "messages.hpp"
 
@@ -21,41 +20,135 @@ constexpr const char* early_settings[] = {
     "handle SIGCONT nostop noprint",  // The shell's `fg` sends it to the program too.
 };
 
+constexpr std::string_view socket_name = "socket";
+
+// GDB ends a recording with its process, and has none for a child that it follows. So this starts
+// one at each process's first stop, unless the user ends it; the stub has the history from the
+// start.
+//
+// If there is no process yet, an editor is going to name the program, and `run` has to start that
+// one.
+//
+// GDB 13 reads registers through the first inferior on a connection, even while it replays another,
+// and so gets those of the present. It helps to take the inferiors that following has left empty
+// off the connection, or failing that to make GDB read the registers again.
+constexpr std::string_view python_hooks = R"(python
+def _btstrace_connect_hooks():
+    recorded = set()
+    mixes_inferiors = gdb.VERSION.split(".")[0] in ("10", "11", "12", "13")
+
+    def attempt(command):
+        try:
+            gdb.execute(command, to_string=True)
+        except gdb.error:
+            pass  # For one, the process may be recorded already.
+
+    def on_stop(_event):
+        inferior = gdb.selected_inferior()
+        if inferior.pid != 0 and (inferior.num, inferior.pid) not in recorded:
+            recorded.add((inferior.num, inferior.pid))
+            attempt("record btrace bts")
+            follows = (gdb.parameter("follow-fork-mode") == "child"
+                       or gdb.parameter("follow-exec-mode") == "new")
+            for other in gdb.inferiors() if mixes_inferiors and follows else ():
+                if other.pid == 0 and other.num < inferior.num:
+                    thread = gdb.selected_thread()
+                    attempt("inferior %d" % other.num)
+                    attempt("target native")
+                    thread.switch()
+        elif mixes_inferiors and len(gdb.inferiors()) > 1:
+            attempt("maintenance flush register-cache")
+
+    def on_new_objfile(event):
+        program = gdb.current_progspace().filename
+        if gdb.selected_inferior().pid == 0 and event.new_objfile.filename == program:
+            attempt("set remote exec-file " + program)
+
+    gdb.events.stop.connect(on_stop)
+    if gdb.selected_inferior().pid == 0:
+        gdb.events.new_objfile.connect(on_new_objfile)
+        if gdb.current_progspace().filename:
+            attempt("set remote exec-file " + gdb.current_progspace().filename)
+    on_stop(None)
+
+_btstrace_connect_hooks()
+end
+)";
+
+// Without Python, the commands that make a process have to do. Under MI they return while the
+// program runs, when no recording can start.
+std::string command_hooks(bool is_under_mi) {
+  std::string hooks = "if $_thread != 0\nrecord btrace bts\nend\n";
+  if (is_under_mi) return hooks;
+  for (const std::string command : {"run", "start", "starti", "attach"})
+    hooks += "define hookpost-" + command + "\nif $_thread != 0\nrecord btrace bts\nend\nend\n";
+  return hooks;
+}
+
+// Python defines the function $_regex.
+std::string script_for_live_target(const std::string& socket, bool is_under_mi) {
+  return fmt::format("target extended-remote {}\nif $_isvoid($_regex)\n{}else\n{}end\n", socket,
+                     command_hooks(is_under_mi), python_hooks);
+}
+
+// Without extended mode GDB refuses `run` by itself, and there is no process to ask about at
+// `quit`.
+std::string script_for_saved_target(const std::string& socket) {
+  return "define hook-quit\nset confirm off\nend\ntarget remote " + socket +
+         "\nrecord btrace bts\n";
+}
+
+// GDB takes a long option with one dash or two, cut short anywhere after `shortest`, and with its
+// value after '=' or in the next word. The last one counts.
+std::string option_value(const std::vector<std::string>& options, std::string_view name,
+                         std::string_view shortest) {
+  std::string value;
+  for (auto word = options.begin(); word != options.end(); ++word) {
+    if (!word->starts_with('-')) continue;
+    const std::size_t start = word->starts_with("--") ? 2 : 1;
+    const std::size_t equals = word->find('=');
+    const std::string given = word->substr(start, equals - start);
+    if (!given.starts_with(shortest) || !name.starts_with(given)) continue;
+    if (equals != std::string::npos)
+      value = word->substr(equals + 1);
+    else if (word + 1 != options.end())
+      value = word[1];
+  }
+  return value;
+}
+
 }  // namespace
 
-front_end::~front_end() {
-  if (directory_.empty()) return;
-  unlink(socket_path().c_str());
-  unlink(script_path().c_str());
-  rmdir(directory_.c_str());
+front_end::interface front_end::interface_of(const std::vector<std::string>& options) {
+  const std::string interpreter = option_value(options, "interpreter", "i");
+  if (interpreter == "dap") return interface::dap;
+  return interpreter.starts_with("mi") ? interface::mi : interface::console;
 }
 
-result<listener> front_end::listen() {
-  const char* temporary = std::getenv("TMPDIR");
-  const std::string parent = temporary != nullptr && *temporary == '/' ? temporary : "/tmp";
-  std::string pattern = parent + "/btstrace.XXXXXX";
-  if (mkdtemp(pattern.data()) == nullptr)
-    return tool::system_failure("create a directory in " + parent, errno);
-  directory_ = pattern;
-  return listener::on_path(socket_path());
-}
-
-// GDB ends a recording with its process, so the hooks turn it on for each new one. The stub then
-// gives it the history from the program's start.
-result<void> front_end::write_script() const {
-  std::string script;
-  for (const std::string command : {"run", "start", "starti", "attach"})
-    script += "define hookpost-" + command + "\nif $_thread != 0\nrecord btrace bts\nend\nend\n";
-  script += "target extended-remote " + socket_path() + "\nrecord btrace bts\n";
-  const unique_fd file(open(script_path().c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
-  if (!file || write(file.get(), script.data(), script.size()) != std::ssize(script))
-    return tool::system_failure("write " + script_path(), errno);
+std::vector<redirection> front_end::program_streams(const std::vector<std::string>& options) {
+  using enum redirection::type;
+  if (const std::string terminal = option_value(options, "tty", "t"); !terminal.empty())
+    return {{STDIN_FILENO, read, terminal},
+            {STDOUT_FILENO, append, terminal},
+            {STDERR_FILENO, copy, "", STDOUT_FILENO}};
+  if (interface_of(options) != interface::console)
+    return {{STDIN_FILENO, read, "/dev/null"}, {STDOUT_FILENO, copy, "", STDERR_FILENO}};
   return {};
 }
 
-result<void> front_end::start(const std::vector<std::string>& options, const sigset_t& mask) {
-  BTS_TRY(write_script());
-  std::vector<std::string> words{"gdb", "-x", script_path()};
+result<listener> front_end::listen() const {
+  return listener::on_path(directory_.path_of(socket_name));
+}
+
+result<void> front_end::start(target_kind kind, const std::vector<std::string>& options,
+                              const sigset_t& mask) {
+  const std::string socket = directory_.path_of(socket_name);
+  const std::string script = BTS_TRY(directory_.add_file(
+      "connect.gdb",
+      kind == target_kind::live
+          ? script_for_live_target(socket, interface_of(options) != interface::console)
+          : script_for_saved_target(socket)));
+  std::vector<std::string> words{"gdb", "-x", script};
   for (const char* setting : early_settings) words.insert(words.end(), {"-iex", setting});
   words.insert(words.end(), options.begin(), options.end());
   std::vector<char*> arguments;

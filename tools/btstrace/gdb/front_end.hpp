@@ -8,6 +8,8 @@
 #include <string>
 #include <vector>
 
+#include "private_directory.hpp"
+#include "protocol/redirection.hpp"
 #include "transport/listener.hpp"
 
 namespace bts::gdb {
@@ -15,14 +17,21 @@ namespace bts::gdb {
 // A GDB that is our child, and the private directory through which it finds the stub.
 class front_end {
  public:
-  front_end() = default;
-  front_end(const front_end&) = delete;
-  front_end& operator=(const front_end&) = delete;
-  ~front_end();
+  enum class target_kind { live, saved };
 
-  result<listener> listen();
+  // What GDB's standard input and output carry, if it gets these options.
+  enum class interface { console, mi, dap };
+  static interface interface_of(const std::vector<std::string>& options);
+  // Where a program's standard streams have to go, if GDB gets these options: to the terminal that
+  // --tty names, or out of the way of MI and DAP. Empty if it can share GDB's.
+  static std::vector<redirection> program_streams(const std::vector<std::string>& options);
+
+  explicit front_end(private_directory directory) : directory_(std::move(directory)) {}
+
+  [[nodiscard]] result<listener> listen() const;
   // GDB connects and starts recording before it runs the commands among `options`.
-  result<void> start(const std::vector<std::string>& options, const sigset_t& mask);
+  result<void> start(target_kind kind, const std::vector<std::string>& options,
+                     const sigset_t& mask);
 
   // For whoever reaps all children. Ignores a status that is not GDB's.
   void take_status(pid_t pid, int wait_status);
@@ -31,11 +40,7 @@ class front_end {
   int wait(int signal);
 
  private:
-  [[nodiscard]] std::string socket_path() const { return directory_ + "/socket"; }
-  [[nodiscard]] std::string script_path() const { return directory_ + "/connect.gdb"; }
-  [[nodiscard]] result<void> write_script() const;
-
-  std::string directory_;
+  private_directory directory_;
   pid_t pid_ = 0;
   std::optional<int> wait_status_;
 };

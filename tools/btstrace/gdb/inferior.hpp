@@ -16,14 +16,23 @@
 #include <vector>
 
 #include <bts/error.hpp>
-#include <bts/source.hpp>
+#include <bts/symbols.hpp>
 
+#include "gdb/protocol/redirection.hpp"
 #include "gdb/protocol/request.hpp"
 #include "gdb/recording.hpp"
 #include "support/unique_fd.hpp"
 #include "x86/register_file.hpp"
 
 namespace bts::gdb {
+
+// As the dynamic linker's list of libraries has it.
+struct shared_library {
+  std::string path;
+  std::uint64_t link_map = 0;  // The address of its entry in that list.
+  std::uint64_t load_bias = 0;
+  std::uint64_t dynamic_section = 0;
+};
 
 struct thread_ref {
   pid_t pid = 0;
@@ -47,6 +56,7 @@ struct report {
     executed,
     process_exited,
     nothing_runs,
+    history_ends,  // A saved trace goes no further.
   };
   type kind = type::stopped;
   pid_t pid = 0;
@@ -78,6 +88,7 @@ struct launch_request {
   std::vector<std::string> arguments;
   // Changes to the tool's own environment. A variable without a value is removed.
   std::map<std::string, std::optional<std::string>> variables;
+  std::vector<redirection> redirections;
   std::string directory;  // Empty for the tool's own.
   bool randomizes_addresses = false;
 };
@@ -114,6 +125,8 @@ class execution {
   // In non-stop mode, there is no other until this one is acknowledged.
   virtual std::optional<report> take_report() = 0;
   virtual void acknowledge() = 0;
+  // In all-stop mode: the report of a thread that stopped together with the one that was reported.
+  virtual std::optional<report> take_report_of(pid_t tid) = 0;
   // For a GDB that has just connected. In all-stop mode it needs one report, unless no thread is
   // left; in non-stop mode, every stopped thread has to report again.
   virtual std::optional<report> current_report() = 0;
@@ -165,6 +178,8 @@ class inferior {
                                     std::span<const std::uint8_t> data) = 0;
   virtual result<std::string> auxiliary_vector(pid_t tid) = 0;
   virtual result<std::string> program_path(pid_t tid) = 0;
+  // Null if GDB is to read the list from memory.
+  [[nodiscard]] virtual const std::vector<shared_library>* libraries() const = 0;
 
   // Breakpoints and watchpoints, in the process that `where` names.
   virtual result<void> change_point(thread_pattern where, const request::change_point& point) = 0;
@@ -178,6 +193,7 @@ class inferior {
   // The branch history.
 
   virtual const trace& trace_of(pid_t tid) = 0;
+  [[nodiscard]] virtual symbol_options symbol_sources() const = 0;
   virtual thread_info traced_thread(pid_t tid) = 0;
   // Null unless GDB has started one.
   virtual recording* find_recording(pid_t tid) = 0;

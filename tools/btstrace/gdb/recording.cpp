@@ -3,11 +3,10 @@
 
 #include <algorithm>
 
+#include "x86/system_call.hpp"
+
 namespace bts::gdb {
 namespace {
-
-// Of syscall, sysenter and int 0x80 alike.
-constexpr std::uint64_t system_call_size = 2;
 
 // Events that move the program counter. Only these count in a trace_position.
 bool moves_pc(const event& happened) {
@@ -22,7 +21,11 @@ bool moves_pc(const event& happened) {
 // Takes records and events, oldest first.
 class block_builder {
  public:
-  explicit block_builder(std::optional<std::uint64_t> begin) : begin_(begin) {}
+  block_builder(std::optional<std::uint64_t> begin, const code_check& is_readable)
+      : begin_(begin), is_readable_(is_readable) {}
+
+  // Says which record is next, or would be.
+  void advance_to(sequence_number sequence) { now_ = sequence; }
 
   void add(const record& next) {
     if (next.is_branch()) return jump(next.from(), next.to());
@@ -31,7 +34,7 @@ class block_builder {
     // All that is known of the block before a gap is its first instruction, and of the one after,
     // its last.
     if (begin_) close(*begin_);
-    if (!blocks_.empty() && blocks_.back() != gap_block) blocks_.push_back(gap_block);
+    add_gap();
     begin_.reset();
     is_continuous_ = false;
   }
@@ -46,7 +49,7 @@ class block_builder {
     if (const auto* aborted = std::get_if<rseq_aborted>(&next.what))
       jump(aborted->from, aborted->to);
     if (const auto* returned = std::get_if<signal_returned>(&next.what))
-      jump(returned->from - system_call_size, returned->to);
+      jump(returned->from - system_call_code.size(), returned->to);
     if (const auto* signal = std::get_if<signal_delivered>(&next.what))
       if (signal->handler != 0) jump(signal->pc, signal->handler);
   }
@@ -56,12 +59,22 @@ class block_builder {
 
   std::vector<block> finish(std::uint64_t pc) && {
     close(pc);
+    // GDB takes the last instruction to be where the thread stands.
+    if (blocks_.empty() || blocks_.back() == gap_block) blocks_.push_back({pc, pc});
     std::ranges::reverse(blocks_);
     return std::move(blocks_);
   }
 
  private:
-  void close(std::uint64_t end) { blocks_.push_back({begin_.value_or(end), end}); }
+  void close(std::uint64_t end) {
+    const block ran{begin_.value_or(end), end};
+    if (is_readable_ && !is_readable_(now_, ran)) return add_gap();
+    blocks_.push_back(ran);
+  }
+
+  void add_gap() {
+    if (!blocks_.empty() && blocks_.back() != gap_block) blocks_.push_back(gap_block);
+  }
 
   void jump(std::uint64_t from, std::uint64_t to) {
     close(from);
@@ -76,6 +89,8 @@ class block_builder {
   }
 
   std::optional<std::uint64_t> begin_;
+  const code_check& is_readable_;
+  sequence_number now_ = 0;
   std::vector<block> blocks_;
   bool is_continuous_ = true;
 };
@@ -101,12 +116,14 @@ const event* end_of_call_by_gdb(std::span<const event> all, const event& first) 
   return nullptr;
 }
 
-block_builder build_blocks(const timeline& buffered, const trace_position& start) {
-  block_builder builder(start.pc);
+block_builder build_blocks(const timeline& buffered, const trace_position& start,
+                           const code_check& is_readable) {
+  block_builder builder(start.pc, is_readable);
   const timeline unread = buffered.slice({start.sequence, buffered.range().total});
   std::size_t events_to_skip = start.events;
   for (auto position = unread.begin(); position != unread.end(); ++position) {
     const timeline::item next = *position;
+    builder.advance_to(next.sequence);
     if (next.happened == nullptr) {
       builder.add(next.entry);
     } else if (!moves_pc(*next.happened)) {
@@ -119,6 +136,7 @@ block_builder build_blocks(const timeline& buffered, const trace_position& start
       builder.add(*next.happened);
     }
   }
+  builder.advance_to(buffered.range().total);
   return builder;
 }
 
@@ -153,7 +171,7 @@ std::vector<block> recording::read_all(std::uint64_t pc) {
   const sequence_number oldest = held.range().oldest;
   const trace_position start = start_.sequence >= oldest ? start_ : trace_position{oldest};
   last_read_ = now(pc);
-  return build_blocks(held, start).finish(pc);
+  return build_blocks(held, start, is_readable_).finish(pc);
 }
 
 std::vector<block> recording::read_new(std::uint64_t pc) {
@@ -165,7 +183,7 @@ result<std::vector<block>> recording::read_delta(std::uint64_t pc) {
   const timeline held = buffered();
   if (!last_read_ || last_read_->sequence < held.range().oldest)
     return error{error_code::limit_exceeded, "more has happened than the buffer holds"};
-  block_builder builder = build_blocks(held, *last_read_);
+  block_builder builder = build_blocks(held, *last_read_, is_readable_);
   if (!builder.is_continuous()) return error{error_code::not_found, "the trace is not continuous"};
   last_read_ = now(pc);
   std::vector<block> blocks = std::move(builder).finish(pc);

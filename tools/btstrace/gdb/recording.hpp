@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <vector>
 
@@ -33,6 +34,10 @@ struct trace_position {
   friend bool operator==(const trace_position&, const trace_position&) = default;
 };
 
+// Whether the memory that GDB reads holds the code of a block that ran just before record
+// `sequence`.
+using code_check = std::function<bool(sequence_number sequence, block ran)>;
+
 // The library records all the time. This is the part that `record btrace` has asked for, and how
 // much of it GDB has read. Blocks come newest first; `pc` is where the thread stands.
 class recording {
@@ -42,6 +47,9 @@ class recording {
                             std::optional<std::uint64_t> pc);
   static recording from_thread_start(const trace& source, thread_id thread,
                                      std::uint64_t buffer_size);
+
+  // Blocks that fail the check become gaps, since GDB would make up other instructions for them.
+  void check_code_with(code_check is_readable) { is_readable_ = std::move(is_readable); }
 
   [[nodiscard]] std::uint64_t buffer_size() const { return buffer_size_; }
 
@@ -62,6 +70,7 @@ class recording {
   const trace* trace_;
   thread_id thread_;
   std::uint64_t buffer_size_;
+  code_check is_readable_;
   trace_position start_;
   std::optional<trace_position> last_read_;
 };

@@ -68,6 +68,7 @@ void server::respond(execution& control, connection& link, stub& answerer, const
     case frame::type::packet:
       if (acknowledges) link.send("+");
       payload = answerer.answer(received.payload);
+      link.send(answerer.take_console_output());
       break;
   }
   last_packet_ = payload ? frame_packet(*payload) : "";

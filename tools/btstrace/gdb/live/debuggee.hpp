@@ -12,7 +12,7 @@
 #include "breakpoint_table.hpp"
 #include "gdb/inferior.hpp"
 #include "gdb/recording.hpp"
-#include "thread_storage.hpp"
+#include "gdb/thread_storage.hpp"
 
 namespace bts::gdb {
 

@@ -24,6 +24,20 @@ std::vector<std::string> environment_for(const launch_request& wanted) {
   return assignments;
 }
 
+// A FIFO with nobody at its other end must not hold the stub up, so the file is opened without
+// blocking. The program gets an ordinary descriptor.
+result<unique_fd> open_redirected(const redirection& wanted, const unique_fd& directory) {
+  if (wanted.kind == redirection::type::copy) return unique_fd();
+  int flags = O_RDONLY;
+  if (wanted.kind == redirection::type::write) flags = O_WRONLY | O_CREAT | O_TRUNC;
+  if (wanted.kind == redirection::type::append) flags = O_WRONLY | O_CREAT | O_APPEND;
+  unique_fd file(openat(directory ? directory.get() : AT_FDCWD, wanted.path.c_str(),
+                        flags | O_CLOEXEC | O_NOCTTY | O_NONBLOCK, 0666));
+  if (!file || fcntl(file.get(), F_SETFL, flags) != 0)
+    return tool::system_failure("open " + wanted.path, errno);
+  return file;
+}
+
 }  // namespace
 
 launcher::launcher(source_kind source, std::optional<std::uint64_t> ring_records,
@@ -59,7 +73,17 @@ result<session> launcher::launch(launch_request wanted) {
     if (program.find('/') != std::string::npos && !program.starts_with('/'))
       program = read_link("/proc/self/cwd") + '/' + program;
   }
+  std::vector<redirection>& redirections = wanted.redirections;
+  redirections.insert(redirections.begin(), usual_redirections.begin(), usual_redirections.end());
+  std::vector<unique_fd> files;
+  files.reserve(redirections.size());
+  for (const redirection& each : redirections)
+    files.push_back(BTS_TRY(open_redirected(each, start_in)));
+
   const auto prepare = [&] {
+    for (std::size_t index = 0; index < files.size(); ++index)
+      dup2(files[index] ? files[index].get() : redirections[index].copied,
+           redirections[index].descriptor);
     constexpr unsigned long query = 0xffffffff;
     if (start_in && fchdir(start_in.get()) != 0) _exit(126);
     if (!wanted.randomizes_addresses) personality(personality(query) | ADDR_NO_RANDOMIZE);

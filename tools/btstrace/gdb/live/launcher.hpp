@@ -19,6 +19,11 @@ class launcher {
 
   [[nodiscard]] std::uint64_t ring_records() const { return options_.ring_records; }
 
+  // For every program, before those that GDB asks for.
+  std::vector<redirection> usual_redirections;
+
+  // Makes this the last program, without starting it.
+  void remember(std::vector<std::string> arguments) { last_arguments_ = std::move(arguments); }
   result<session> launch(launch_request wanted);
   [[nodiscard]] result<session> attach(pid_t pid) const;
 

@@ -129,14 +129,13 @@ result<void> live_inferior::change_point(thread_pattern where, const request::ch
 }
 
 std::string_view live_inferior::learn_symbol(pid_t tid, const request::symbol& answer) {
-  known(tid).owner->storage.learn(answer.name, answer.address);
-  return thread_storage::next_symbol(answer.name);
+  return known(tid).owner->storage.learn(answer);
 }
 
 result<std::uint64_t> live_inferior::thread_local_address(pid_t tid, std::uint64_t link_map,
                                                           std::uint64_t offset) {
   const process& owner = *known(tid).owner;
-  return owner.storage.address_of(*owner.tracer, owner.pid, tid, link_map, offset);
+  return owner.storage.address_of(*this, {owner.pid, tid}, link_map, offset);
 }
 
 const trace& live_inferior::trace_of(pid_t tid) {

@@ -28,11 +28,13 @@ class live_inferior final : public inferior {
                             std::span<const std::uint8_t> data) override;
   result<std::string> auxiliary_vector(pid_t tid) override;
   result<std::string> program_path(pid_t tid) override;
+  [[nodiscard]] const std::vector<shared_library>* libraries() const override { return nullptr; }
   result<void> change_point(thread_pattern where, const request::change_point& point) override;
   std::string_view learn_symbol(pid_t tid, const request::symbol& answer) override;
   result<std::uint64_t> thread_local_address(pid_t tid, std::uint64_t link_map,
                                              std::uint64_t offset) override;
   const trace& trace_of(pid_t tid) override;
+  [[nodiscard]] symbol_options symbol_sources() const override { return {}; }
   thread_info traced_thread(pid_t tid) override;
   recording* find_recording(pid_t tid) override;
   void start_recording(pid_t tid, std::uint64_t buffer_size) override;

@@ -197,6 +197,12 @@ std::optional<report> run_control::take_report() {
   return taken;
 }
 
+std::optional<report> run_control::take_report_of(pid_t tid) {
+  thread* which = target_.find_thread(tid);
+  if (which == nullptr || !which->pending || which->resumed) return std::nullopt;
+  return take_pending(*which);
+}
+
 std::optional<report> run_control::current_report() {
   auto stopped = target_.threads();
   std::erase_if(stopped, [](const thread* each) { return each->running; });

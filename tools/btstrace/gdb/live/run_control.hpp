@@ -42,6 +42,7 @@ class run_control final : public execution {
   bool collect() override { return runner_.collect(); }
   std::optional<report> take_report() override;
   void acknowledge() override { in_flight_.reset(); }
+  std::optional<report> take_report_of(pid_t tid) override;
   std::optional<report> current_report() override;
   void repeat_reports() override;
 

@@ -287,6 +287,12 @@ constexpr syntax packets[] = {
     {"Z", parse_point<true>},
     {"qAttached", with_optional_pid<was_attached>},
     {"qC", bare<current_thread>},
+    {"qfThreadInfo", [](reader&) -> any { return list_threads{true}; }},
+    {"qsThreadInfo", [](reader&) -> any { return list_threads{false}; }},
+    {"qHostInfo", bare<host_info>},
+    {"qProcessInfo", bare<process_info>},
+    {"qThreadExtraInfo", single<thread_description, ',', &reader::thread>},
+    {"qThreadStopInfo", [](reader& in) -> any { return why_thread_stopped{in.thread()}; }},
     {"qGetTLSAddr", parse_tls_address},
     {"qRcmd", single<monitor, ',', &reader::hex_text>},
     {"qSupported", parse_supported},
@@ -305,6 +311,7 @@ constexpr syntax packets[] = {
     {"QProgramSignals", signal_list<program_signals>},
     {"QSetWorkingDir", single<set_directory, ':', &reader::hex_text>},
     {"QStartNoAckMode", bare<stop_acknowledging>},
+    {"QStartupWithShell", single<start_with_shell, ':', &reader::flag>},
     {"QThreadEvents", single<thread_events, ':', &reader::flag>},
     {"vAttach", single<attach, ';', &reader::small_number>},
     {"vCont", parse_resume},
@@ -315,10 +322,11 @@ constexpr syntax packets[] = {
     {"vStopped", bare<next_stop>},
 };
 
-// A long name must not be the start of a longer one, as qC is of qCRC.
+// A long name must not be the start of a longer one, as qC is of qCRC. LLDB puts a hexadecimal
+// number right after one name.
 bool has_name(std::string_view payload, std::string_view name) {
   if (!payload.starts_with(name)) return false;
-  return name.size() == 1 || payload.size() == name.size() ||
+  return name.size() == 1 || payload.size() == name.size() || name == "qThreadStopInfo" ||
          std::isalpha(static_cast<unsigned char>(payload[name.size()])) == 0;
 }
 

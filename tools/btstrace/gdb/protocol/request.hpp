@@ -44,6 +44,8 @@ struct malformed { std::string reason; };
 struct supported { std::vector<std::string> features; };  // qSupported
 struct stop_acknowledging {};                             // QStartNoAckMode
 struct extended_mode {};                                  // !
+struct host_info {};                                      // qHostInfo (LLDB)
+struct process_info {};                                   // qProcessInfo (LLDB)
 struct monitor { std::string command; };                  // qRcmd
 
 // Processes.
@@ -58,12 +60,16 @@ struct unset_variable { std::string name; };              // QEnvironmentUnset
 struct reset_variables {};                                // QEnvironmentReset
 struct set_directory { std::string path; };               // QSetWorkingDir
 struct disable_randomization { bool on; };                // QDisableRandomization
+struct start_with_shell { bool on; };                     // QStartupWithShell
 
 // Threads, and running them.
 struct select_thread { bool for_resuming; thread_pattern thread; };  // H
 struct current_thread {};                                 // qC
+struct list_threads { bool from_start; };                 // qfThreadInfo, qsThreadInfo
+struct thread_description { thread_pattern thread; };     // qThreadExtraInfo
 struct thread_alive { thread_pattern thread; };           // T
 struct why_stopped {};                                    // ?
+struct why_thread_stopped { thread_pattern thread; };     // qThreadStopInfo (LLDB)
 struct resume_abilities {};                               // vCont?
 struct resume { std::vector<resume_action> actions; };    // vCont
 struct resume_selected { resume_action action; };         // c, C, s, S
@@ -103,9 +109,11 @@ struct file_close { int descriptor; };
 struct file_read_link { std::string path; };
 
 using any = std::variant<
-    unknown, malformed, supported, stop_acknowledging, extended_mode, monitor,
+    unknown, malformed, supported, stop_acknowledging, extended_mode, host_info, process_info,
+    monitor,
     run, attach, detach, kill, kill_all, was_attached, set_variable, unset_variable,
-    reset_variables, set_directory, disable_randomization,
+    reset_variables, set_directory, disable_randomization, start_with_shell,
+    list_threads, thread_description, why_thread_stopped,
     select_thread, current_thread, thread_alive, why_stopped, resume_abilities, resume,
     resume_selected, interrupt, next_stop, non_stop, thread_events, pass_signals, program_signals,
     read_registers, write_registers, read_memory, write_memory, change_point, read_object,

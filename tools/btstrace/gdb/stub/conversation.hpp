@@ -19,10 +19,13 @@ struct conversation {
   inferior& target;
   thread_pattern selected;         // The thread that requests concern.
   bool multiprocess = false;       // Thread ids name the process too.
+  bool is_lldb = false;            // It has asked what only LLDB asks.
   bool names_breakpoints = false;  // Stop replies say which kind of breakpoint was hit.
   // Stop replies carry no registers until GDB has read 'g' of the newest program. Before that it
   // may be wrong about the architecture, and takes 'g' to hold the program counter.
   bool knows_general_registers = false;
+  bool has_run_since_watching = true;  // Since a watchpoint was last inserted.
+  pid_t last_stopped = 0;              // The thread of the latest stop reply.
 
   [[nodiscard]] result<pid_t> selected_thread() const {
     return BTS_TRY(target.named_thread(selected)).tid;

@@ -14,11 +14,14 @@
 namespace bts::gdb {
 namespace {
 
-// The protocol's error numbers are Linux's, for these, and it has one for all the rest.
+// The protocol's error numbers are Linux's for most of those that it has, and one stands for the
+// rest.
 std::string file_failure(int number) {
   constexpr int shared[] = {EPERM,   ENOENT, EINTR,  EBADF,  EACCES, EFAULT, EBUSY,  EEXIST, ENODEV,
                             ENOTDIR, EISDIR, EINVAL, ENFILE, EMFILE, EFBIG,  ENOSPC, ESPIPE, EROFS};
+  constexpr int name_too_long = 91;
   constexpr int unknown = 9999;
+  if (number == ENAMETOOLONG) return fmt::format("F-1,{:x}", name_too_long);
   return fmt::format("F-1,{:x}", std::ranges::count(shared, number) != 0 ? number : unknown);
 }
 

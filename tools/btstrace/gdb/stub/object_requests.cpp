@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "gdb/protocol/wire.hpp"
+#include "system_listings.hpp"
 
 namespace bts::gdb {
 namespace {
@@ -25,6 +26,8 @@ reply object_requests::serve(const request::read_object& asked) {
       {"threads", &object_requests::read_threads},
       {"auxv", &object_requests::read_auxiliary_vector},
       {"exec-file", &object_requests::read_program_path},
+      {"libraries-svr4", &object_requests::read_libraries},
+      {"osdata", &object_requests::read_system_listing},
       {"siginfo", &object_requests::read_signal_info},
       {"btrace", &object_requests::read_branch_trace},
       {"btrace-conf", &object_requests::read_branch_trace_settings}};
@@ -69,6 +72,21 @@ result<std::string> object_requests::read_program_path(const std::string& annex)
   return target_.program_path(BTS_TRY(target_.thread_in_process({.pid = pid})).tid);
 }
 
+result<std::string> object_requests::read_libraries(const std::string& /*annex*/) {
+  const auto* libraries = target_.libraries();
+  if (libraries == nullptr)
+    return error{error_code::unsupported, "the libraries are listed in memory"};
+  std::string xml = R"(<library-list-svr4 version="1.0">)";
+  for (const shared_library& each : *libraries)
+    xml += fmt::format(R"(<library name="{}" lm="{:#x}" l_addr="{:#x}" l_ld="{:#x}" lmid="0x0"/>)",
+                       escape_xml(each.path), each.link_map, each.load_bias, each.dynamic_section);
+  return xml + "</library-list-svr4>";
+}
+
+result<std::string> object_requests::read_system_listing(const std::string& annex) {
+  return system_listing(annex);
+}
+
 result<siginfo_t> object_requests::signal_info_of(pid_t tid) {
   // A 32-bit program expects another layout than the one that a 64-bit tracer is given.
   if (target_.layout(tid).is_32_bit)
@@ -94,10 +112,13 @@ reply object_requests::serve(const request::write_signal_info& asked) {
 
 reply object_requests::serve(const request::record& asked) {
   const pid_t tid = BTS_TRY(shared_.selected_thread());
-  if (asked.on == (target_.find_recording(tid) != nullptr))
-    return error{error_code::invalid_argument,
-                 asked.on ? "the thread is being recorded already" : "the thread is not recorded"};
-  asked.on ? target_.start_recording(tid, trace_buffer_size_) : target_.stop_recording(tid);
+  const bool is_recorded = target_.find_recording(tid) != nullptr;
+  if (!asked.on && !is_recorded)
+    return error{error_code::invalid_argument, "the thread is not recorded"};
+  // A recording goes on through exec, which GDB does not expect if it has made a new inferior for
+  // that.
+  if (asked.on && !is_recorded) target_.start_recording(tid, trace_buffer_size_);
+  if (!asked.on) target_.stop_recording(tid);
   return "OK";
 }
 

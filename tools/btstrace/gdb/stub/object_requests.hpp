@@ -23,6 +23,8 @@ class object_requests {
   result<std::string> read_threads(const std::string& annex);
   result<std::string> read_auxiliary_vector(const std::string& annex);
   result<std::string> read_program_path(const std::string& annex);
+  result<std::string> read_libraries(const std::string& annex);
+  result<std::string> read_system_listing(const std::string& annex);
   result<std::string> read_signal_info(const std::string& annex);
   result<std::string> read_branch_trace(const std::string& annex);
   result<std::string> read_branch_trace_settings(const std::string& annex);

@@ -6,6 +6,8 @@
 #include <algorithm>
 #include <utility>
 
+#include <bts/escape.hpp>
+
 #include "gdb/protocol/wire.hpp"
 #include "messages.hpp"
 
@@ -48,8 +50,10 @@ result<report> run_requests::select_new_process(result<report> started) {
 }
 
 reply run_requests::serve(const request::run& asked) {
-  next_launch_.arguments = asked.arguments;
-  return stop_reply(BTS_TRY(select_new_process(control_.launch(next_launch_))));
+  launch_request wanted = next_launch_;
+  wanted.arguments = asked.arguments;
+  if (takes_redirections_) wanted.redirections = take_redirections(wanted.arguments);
+  return stop_reply(BTS_TRY(select_new_process(control_.launch(std::move(wanted)))));
 }
 
 reply run_requests::serve(const request::attach& asked) {
@@ -76,6 +80,8 @@ reply run_requests::serve(const request::kill& asked) {
 
 reply run_requests::serve(const request::kill_all&) {
   for (const pid_t pid : control_.processes()) static_cast<void>(control_.kill(pid));
+  // GDB expects no answer.
+  if (shared_.is_lldb) return fmt::format("X{:02x}", to_gdb_signal(SIGKILL));
   return std::nullopt;
 }
 
@@ -110,6 +116,11 @@ reply run_requests::serve(const request::disable_randomization& asked) {
   return "OK";
 }
 
+reply run_requests::serve(const request::start_with_shell& asked) {
+  takes_redirections_ = asked.on;
+  return "OK";
+}
+
 reply run_requests::serve(const request::select_thread& asked) {
   (asked.for_resuming ? selected_for_resuming_ : shared_.selected) = asked.thread;
   if (asked.thread.tid > 0) BTS_TRY(target_.named_thread(asked.thread));
@@ -139,6 +150,14 @@ reply run_requests::serve(const request::why_stopped&) {
   return stop_reply(*current);
 }
 
+// LLDB steps a thread past a breakpoint that it stands on, so it has to hear of every hit at once.
+reply run_requests::serve(const request::why_thread_stopped& asked) {
+  const thread_ref which = BTS_TRY(target_.named_thread(asked.thread));
+  const auto own =
+      which.tid == shared_.last_stopped ? last_report_ : control_.take_report_of(which.tid);
+  return describe_stop(own.value_or(report{.pid = which.pid, .tid = which.tid}));
+}
+
 reply run_requests::serve(const request::resume_abilities&) {
   return "vCont;c;C;s;S;t;r";
 }
@@ -147,6 +166,7 @@ reply run_requests::serve(const request::resume& asked) {
   std::vector<resume_action> actions = asked.actions;
   for (resume_action& action : actions) action.signal = to_linux_signal(action.signal);
   control_.resume(actions);
+  shared_.has_run_since_watching = true;
   if (control_.policy().non_stop) return "OK";
   awaits_stop_ = true;
   return std::nullopt;
@@ -212,6 +232,8 @@ std::string run_requests::stop_cause(const report& news) const {
       return "fork:" + shared_.id_of(news.child, news.child) + ';';
     case report::type::vforked:
       return "vfork:" + shared_.id_of(news.child, news.child) + ';';
+    case report::type::history_ends:
+      return "replaylog:end;";
     case report::type::vfork_done:
       return "vforkdone:;";
     case report::type::executed:
@@ -231,12 +253,21 @@ std::string run_requests::stop_reply(const report& news) {
     return exit_reply(news.wait_status) +
            (shared_.multiprocess ? fmt::format(";process:{:x}", news.pid) : "");
 
+  shared_.last_stopped = news.tid;
+  last_report_ = news;
+  return describe_stop(news);
+}
+
+std::string run_requests::describe_stop(const report& news) {
+  using enum report::type;
   if (news.kind == executed) shared_.knows_general_registers = false;
   const int shown = news.kind == signal || news.kind == stopped ? news.signal : SIGTRAP;
-  return fmt::format(
-      "T{:02x}{}thread:{};{}", to_gdb_signal(shown), stop_cause(news),
-      shared_.id_of(news.pid, news.tid),
-      shared_.knows_general_registers ? frame_registers(target_.load_registers(news.tid)) : "");
+  std::string text = fmt::format("T{:02x}{}thread:{};", to_gdb_signal(shown), stop_cause(news),
+                                 shared_.id_of(news.pid, news.tid));
+  if (shared_.is_lldb)
+    text += "hexname:" + to_hex(printable(target_.name_of_thread(news.tid))) + ';';
+  if (shared_.knows_general_registers) text += frame_registers(target_.load_registers(news.tid));
+  return text;
 }
 
 }  // namespace bts::gdb

@@ -27,9 +27,11 @@ class run_requests {
   reply serve(const request::reset_variables&);
   reply serve(const request::set_directory& asked);
   reply serve(const request::disable_randomization& asked);
+  reply serve(const request::start_with_shell& asked);
 
   reply serve(const request::select_thread& asked);
   reply serve(const request::why_stopped&);
+  reply serve(const request::why_thread_stopped& asked);
   reply serve(const request::resume_abilities&);
   reply serve(const request::resume& asked);
   reply serve(const request::resume_selected& asked);
@@ -43,12 +45,15 @@ class run_requests {
  private:
   result<report> select_new_process(result<report> started);
   std::string stop_reply(const report& news);
+  std::string describe_stop(const report& news);
   [[nodiscard]] std::string stop_cause(const report& news) const;
 
   conversation& shared_;
   inferior& target_;
   execution& control_ = target_.control();
   launch_request next_launch_;
+  std::optional<report> last_report_;  // Of the thread that stopped last.
+  bool takes_redirections_ = true;
   thread_pattern selected_for_resuming_;
   bool awaits_stop_ = false;          // In all-stop mode.
   bool answers_why_stopped_ = false;  // In non-stop mode: from '?' to the next vStopped.

@@ -3,7 +3,10 @@
 
 #include <algorithm>
 
+#include <bts/escape.hpp>
+
 #include "gdb/protocol/wire.hpp"
+#include "messages.hpp"
 
 namespace bts::gdb {
 namespace {
@@ -25,7 +28,40 @@ result<std::string> register_text(register_file& file, std::uint64_t number) {
   return value ? to_hex(*value) : std::string(2 * file.layout().slots[number].size, 'x');
 }
 
+std::string architecture_fields(const register_layout& layout) {
+  return fmt::format("triple:{};ostype:linux;endian:little;ptrsize:{};", to_hex(layout.triple),
+                     layout.slots[layout.pc_number].size);
+}
+
 }  // namespace
+
+reply state_requests::serve(const request::host_info&) {
+  shared_.is_lldb = true;
+  return architecture_fields(layout_of_registers(false, register_set::baseline));
+}
+
+reply state_requests::serve(const request::process_info&) {
+  const thread_ref which = BTS_TRY(target_.thread_in_process(shared_.selected));
+  return fmt::format("pid:{:x};", which.pid) + architecture_fields(target_.layout(which.tid));
+}
+
+// For debuggers that can't read the list as XML.
+reply state_requests::serve(const request::list_threads& asked) {
+  constexpr std::size_t bytes_at_once = 4096;
+  if (asked.from_start) {
+    const auto all = target_.threads({});
+    unlisted_.assign(all.begin(), all.end());
+  }
+  std::string ids;
+  for (; !unlisted_.empty() && ids.size() < bytes_at_once; unlisted_.pop_front())
+    ids += (ids.empty() ? 'm' : ',') + shared_.id_of(unlisted_.front().pid, unlisted_.front().tid);
+  return ids.empty() ? "l" : ids;
+}
+
+reply state_requests::serve(const request::thread_description& asked) {
+  const auto which = target_.named_thread(asked.thread);
+  return which ? to_hex(printable(target_.name_of_thread(which->tid))) : "";
+}
 
 reply state_requests::serve(const request::current_thread&) {
   const thread_ref which = BTS_TRY(target_.thread_in_process(shared_.selected));
@@ -44,8 +80,8 @@ std::optional<register_file> state_requests::registers_of_running_thread(pid_t t
   if (target_.find_recording(tid) == nullptr) return std::nullopt;
   const history records = target_.trace_of(tid).records(target_.traced_thread(tid).id);
   const auto newest = std::ranges::find_if(records, &record::is_branch);
-  return register_file::with_only_pc(newest == records.end() ? 0 : (*newest).to(),
-                                     target_.layout(tid));
+  return register_file::of_position(target_.layout(tid),
+                                    newest == records.end() ? 0 : (*newest).to());
 }
 
 // 'g' covers the general registers alone, and GDB asks for the others singly. So it reads the
@@ -92,7 +128,27 @@ reply state_requests::serve(const request::change_point& asked) {
   // The processor can't watch for reads alone. GDB then watches for any access, and compares.
   if (asked.type == point_type::read_watch) return "";
   BTS_TRY(target_.change_point(shared_.selected, asked));
+  if (asked.type == point_type::write_watch || asked.type == point_type::access_watch)
+    note_watchpoint(asked);
   return "OK";
+}
+
+// GDB replays the history without a word to the stub, and passes over a watchpoint there in
+// silence. All that we see of it is a watchpoint that is inserted and removed with no thread having
+// run.
+void state_requests::note_watchpoint(const request::change_point& point) {
+  if (point.insert) {
+    // In non-stop mode, other threads may be running already.
+    shared_.has_run_since_watching = target_.control().policy().non_stop;
+    return;
+  }
+  const auto tid = shared_.thread_of_selected_process();
+  if (shared_.has_run_since_watching || !tid || target_.find_recording(*tid) == nullptr) return;
+  if (unwatchable_.insert(point.address).second)
+    tool::say(
+        fmt::format("the watchpoint on {:#x} can't trigger in the history, which holds no data; "
+                    "go back to a breakpoint instead",
+                    point.address));
 }
 
 reply state_requests::serve(const request::symbol& asked) {

@@ -6,6 +6,8 @@
 #include <fmt/core.h>
 
 #include "gdb/protocol/wire.hpp"
+#include "messages.hpp"
+#include "monitor.hpp"
 
 namespace bts::gdb {
 namespace {
@@ -16,14 +18,9 @@ constexpr std::string_view abilities =
     "QPassSignals+;QProgramSignals+;QDisableRandomization+;QSetWorkingDir+;"
     "QEnvironmentHexEncoded+;QEnvironmentUnset+;QEnvironmentReset+;"
     "qXfer:features:read+;qXfer:threads:read+;qXfer:auxv:read+;qXfer:exec-file:read+;"
-    "qXfer:siginfo:read+;qXfer:siginfo:write+;"
-    "Qbtrace:bts+;Qbtrace:off+;Qbtrace-conf:bts:size+;qXfer:btrace:read+;qXfer:btrace-conf:read+";
-
-// GDB would take the text of an error for these requests' data.
-bool needs_numbered_error(const request::any& asked) {
-  return std::holds_alternative<request::read_memory>(asked) ||
-         std::holds_alternative<request::monitor>(asked);
-}
+    "qXfer:siginfo:read+;qXfer:siginfo:write+;qXfer:osdata:read+;QStartupWithShell+";
+constexpr std::string_view recording_abilities =
+    ";Qbtrace:bts+;Qbtrace:off+;Qbtrace-conf:bts:size+;qXfer:btrace:read+;qXfer:btrace-conf:read+";
 
 }  // namespace
 
@@ -54,7 +51,9 @@ std::optional<std::string> stub::answer(std::string_view packet) {
   const request::any asked = parse_request(packet);
   reply given = std::visit([this](const auto& each) { return route(each); }, asked);
   if (given) return *std::move(given);
-  return needs_numbered_error(asked) ? "E01" : error_reply(given.error().text());
+  // GDB would take the text of an error for the contents of memory.
+  return std::holds_alternative<request::read_memory>(asked) ? "E01"
+                                                             : error_reply(given.error().text());
 }
 
 reply stub::serve(const request::unknown&) {
@@ -75,7 +74,20 @@ reply stub::serve(const request::supported& asked) {
   policy.report_forks = shared_.multiprocess && has("fork-events+") && has("vfork-events+");
   policy.report_execs = has("exec-events+");
   policy.report_nothing_runs = has("no-resumed+");
-  return fmt::format("PacketSize={:x};{}", max_packet_size, abilities);
+
+  std::string answer = fmt::format("PacketSize={:x};{}", max_packet_size, abilities);
+  if (shared_.target.libraries() != nullptr) answer += ";qXfer:libraries-svr4:read+";
+  // A GDB that was built without expat leaves this feature out, and aborts if offered a recording.
+  const auto names_xml = [](const std::string& feature) {
+    return feature.starts_with("xmlRegisters=");
+  };
+  if (std::ranges::any_of(asked.features, names_xml))
+    answer += recording_abilities;
+  else if (!asked.features.empty())
+    tool::say(
+        "this debugger reads no XML (GDB needs expat for that), so it can't step backwards; "
+        "'monitor history' shows the branches");
+  return answer;
 }
 
 reply stub::serve(const request::stop_acknowledging&) {
@@ -89,17 +101,21 @@ reply stub::serve(const request::extended_mode&) {
 }
 
 reply stub::serve(const request::monitor& asked) {
-  if (asked.command == "exit") {
+  if (asked.command == "exit")
     told_to_exit_ = true;
-    return "OK";
-  }
-  if (asked.command == "source") {
-    const pid_t tid = BTS_TRY(shared_.thread_of_selected_process());
-    return to_hex(fmt::format("{}\n", name(shared_.target.traced_thread(tid).source)));
-  }
-  return to_hex(
-      "monitor source  Show which source records the branches\n"
-      "monitor exit    End the stub\n");
+  else
+    console_text_ = run_monitor_command(shared_, asked.command);
+  return "OK";
+}
+
+std::string stub::take_console_output() {
+  constexpr std::size_t bytes_at_once = 1024;
+  std::string packets;
+  for (std::size_t done = 0; done < console_text_.size(); done += bytes_at_once)
+    packets +=
+        frame_packet('O' + to_hex(std::string_view(console_text_).substr(done, bytes_at_once)));
+  console_text_.clear();
+  return packets;
 }
 
 }  // namespace bts::gdb

@@ -24,6 +24,8 @@ class stub {
 
   // Returns the payload of the reply, if there is one now.
   std::optional<std::string> answer(std::string_view packet);
+  // Returns the framed packets that have to go before that reply: text for the user.
+  std::string take_console_output();
   // Returns a framed stop reply or notification, if one is due.
   std::optional<std::string> take_stop() { return running_.take_stop(); }
 
@@ -47,6 +49,7 @@ class stub {
   object_requests objects_{shared_};
   host_files files_{shared_.target};
 
+  std::string console_text_;
   bool acknowledges_ = true;
   bool extended_ = false;
   bool told_to_exit_ = false;

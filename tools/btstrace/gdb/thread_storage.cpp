@@ -4,8 +4,6 @@
 #include <algorithm>
 #include <vector>
 
-#include "x86/register_file.hpp"
-
 extern "C" {
 #include <proc_service.h>
 #include <thread_db.h>
@@ -13,7 +11,7 @@ extern "C" {
 
 // What libthread_db hands back to the callbacks below.
 struct ps_prochandle {
-  bts::session& owner;
+  bts::gdb::inferior& target;
   pid_t pid;
   pid_t tid;
   const std::map<std::string, std::uint64_t, std::less<>>& symbols;
@@ -35,15 +33,15 @@ ps_err_e ps_pglobal_lookup(ps_prochandle* process, const char* /*object*/, const
 }
 
 ps_err_e ps_pdread(ps_prochandle* process, psaddr_t address, void* out, size_t size) {
-  const auto count = process->owner.read_memory(
+  const auto count = process->target.read_memory(
       process->tid, reinterpret_cast<std::uint64_t>(address), {static_cast<uint8_t*>(out), size});
   return count && *count == size ? PS_OK : PS_BADADDR;
 }
 
 ps_err_e ps_get_thread_area(ps_prochandle* process, lwpid_t tid, int /*segment*/, psaddr_t* base) {
-  const auto values = process->owner.get_registers(tid);
-  if (!values) return PS_ERR;
-  const auto pointer = bts::register_file(*values, bts::register_set::baseline).thread_pointer();
+  if (tid != process->tid) return PS_BADLID;
+  const auto file = process->target.load_registers(tid);
+  const auto pointer = file ? file->thread_pointer() : std::nullopt;
   if (!pointer) return PS_ERR;
   *base = reinterpret_cast<psaddr_t>(*pointer);
   return PS_OK;
@@ -94,22 +92,19 @@ td_err_e find_variable(ps_prochandle& process, std::uint64_t link_map, std::uint
 
 }  // namespace
 
-std::string_view thread_storage::next_symbol(std::string_view previous) {
-  const auto next = std::ranges::upper_bound(wanted_symbols(), previous);
+std::string_view thread_storage::learn(const request::symbol& answer) {
+  if (answer.address && std::ranges::binary_search(wanted_symbols(), answer.name))
+    symbols_[answer.name] = *answer.address;
+  else
+    symbols_.erase(answer.name);
+  const auto next = std::ranges::upper_bound(wanted_symbols(), answer.name);
   return next == wanted_symbols().end() ? "" : *next;
 }
 
-void thread_storage::learn(const std::string& name, std::optional<std::uint64_t> address) {
-  if (address && std::ranges::binary_search(wanted_symbols(), name))
-    symbols_[name] = *address;
-  else
-    symbols_.erase(name);
-}
-
-result<std::uint64_t> thread_storage::address_of(session& owner, pid_t pid, pid_t tid,
+result<std::uint64_t> thread_storage::address_of(inferior& target, thread_ref which,
                                                  std::uint64_t link_map,
                                                  std::uint64_t offset) const {
-  ps_prochandle process{owner, pid, tid, symbols_};
+  ps_prochandle process{target, which.pid, which.tid, symbols_};
   std::uint64_t address = 0;
   const td_err_e status = find_variable(process, link_map, offset, address);
   if (status == TD_OK) return address;
