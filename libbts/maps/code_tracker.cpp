@@ -103,6 +103,7 @@ void code_tracker::refresh(pid_t tid, address_range replaced, origin added_from)
     }
   }
   if (added.empty()) return;
+  for (const auto& [entry, region] : added) listener_.found(region.range, region.file);
   const code_writers writers = find_code_writers(tid, *entries);
   if (writers.reach_all_memory) distrust(std::nullopt);
   for (auto& [entry, region] : added) {

@@ -26,6 +26,8 @@ struct code_region {
 
 class code_tracker {
  public:
+  using region_map = std::map<std::uint64_t, code_region>;  // By their starts.
+
   // Which records a copy of code is good for.
   enum class validity {
     from_now,      // No thread can have run these bytes yet.
@@ -41,6 +43,9 @@ class code_tracker {
   };
 
   struct listener {
+    // Comes first for new code, before the tracker looks at how the process could write to it. From
+    // then on it must be told of each call that touches the range, or opens the file for writing.
+    std::function<void(address_range, const file_identity&)> found;
     std::function<void(const std::shared_ptr<const code_mapping>&)> mapped;
     std::function<void(const std::shared_ptr<const code_mapping>&, address_range part)> unmapped;
     std::function<void(const std::shared_ptr<const code_copy>&, validity)> saved;
@@ -75,6 +80,7 @@ class code_tracker {
   // Saves what has changed unseen, and code whose file has gone.
   void rescan(pid_t tid);
 
+  [[nodiscard]] const region_map& regions() const { return regions_; }
   [[nodiscard]] const code_region* find(std::uint64_t address) const;
   // Reads the maps again before it gives up: the stack and the heap grow without a word.
   const code_region* find_or_refresh(pid_t tid, std::uint64_t address);
@@ -83,8 +89,6 @@ class code_tracker {
   [[nodiscard]] std::vector<std::shared_ptr<const code_copy>> saved_code() const;
 
  private:
-  using region_map = std::map<std::uint64_t, code_region>;
-
   void add(code_region region);
   void save(address_range range, validity valid);
   void save_page(std::uint64_t page, std::span<const std::uint8_t> contents, validity valid);

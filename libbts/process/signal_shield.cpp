@@ -23,7 +23,7 @@ bool sent_by_tracer(const siginfo_t& info) {
 
 result<void> signal_shield::hide(const tracee& thread, signal_set signals) {
   if ((signals | deferred_ | hidden_ | added_) == 0) return {};
-  if (!blocked_) blocked_ = BTS_TRY(thread.blocked_signals());
+  if (!blocked_) blocked_ = BTS_TRY(thread.blocked_signals()) | hidden_;
   const signal_set to_hide = *blocked_ & signals;
   const signal_set to_add = deferred_ & ~*blocked_;
   if (to_hide != hidden_ || to_add != added_) {

@@ -25,6 +25,12 @@ class signal_shield {
   void defer(signal_set signals) { deferred_ = signals; }
   [[nodiscard]] bool defers_any() const { return deferred_ != 0; }
   [[nodiscard]] signal_set hidden() const { return hidden_; }
+  // The thread has changed its mask in translated code, which has kept `hidden` out of the real
+  // one.
+  void note_mask_changed(signal_set hidden) {
+    blocked_.reset();
+    hidden_ = hidden;
+  }
   // A fault of the program's own has made the kernel unblock its signal.
   void note_forced(signal_set signal) {
     if (blocked_) *blocked_ &= ~signal;

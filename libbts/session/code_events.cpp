@@ -61,6 +61,9 @@ code_tracker::listener code_events::make_listener(address_space& space) {
                     "kinds, and calls there will be missing from stacks",
                     rest.start, rest.end));
   };
+  listener.found = [&space](address_range range, const file_identity& file) {
+    if (space.extension) space.extension->code_found(range, file);
+  };
   listener.changed = [&space](address_range range) {
     if (space.extension) space.extension->code_changed(range);
   };

@@ -233,7 +233,6 @@ void lifecycle::enter_new_program(thread_state& thread) {
   thread.holds_up_parent = false;
   thread.update_name();
   if (thread.is_recorded()) thread.recording->executed();
-
   if (context_.options.source == source_kind::automatic && thread.space->runs_in_place) {
     try_to_translate(thread);
   }

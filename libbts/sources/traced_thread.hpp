@@ -23,6 +23,8 @@ class traced_thread;
 class space_extension {
  public:
   virtual ~space_extension() = default;
+  // See code_tracker::listener.
+  virtual void code_found(address_range range, const file_identity& file) = 0;
   virtual void code_changed(address_range range) = 0;
   virtual void breakpoint_added(std::uint64_t address) = 0;
   // The program's instruction that the source's own code at `address` stands for, or 0 if that is

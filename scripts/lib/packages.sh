@@ -6,7 +6,7 @@
 build_packages=(
   g++ cmake ninja-build pkgconf
   libcap-dev libcli11-dev libdw-dev libelf-dev libfmt-dev libiberty-dev libzstd-dev libzydis-dev
-  liblzma-dev libutf8proc-dev nlohmann-json3-dev zlib1g-dev
+  liblzma-dev libutf8proc-dev libxbyak-dev nlohmann-json3-dev zlib1g-dev
 )
 
 # To configure and compile the tests and the benchmarks.

@@ -1,10 +1,8 @@
 // SPDX-License-Identifier: MIT
 #include "sources/translate/arena.hpp"
 
-#include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
-#include <sys/syscall.h>
 
 #include <algorithm>
 
@@ -13,156 +11,233 @@
 namespace bts::translate {
 namespace {
 
-constexpr std::uint64_t reach = std::uint64_t{64} << 30;
-static_assert(cache_start + (1U << 30) + page_size + most_slots * slot_bytes <= reach);
-constexpr std::uint64_t most_growth = std::uint64_t{128} << 20;
+constexpr std::uint64_t mebibyte = 1 << 20;
+constexpr std::uint64_t arena_alignment = std::uint64_t{64} << 30;
+// For slots and tracks.
+constexpr std::uint64_t most_added_bytes = 6144 * mebibyte;
+constexpr std::uint64_t least_cache_bytes = mebibyte / 4;
 constexpr std::size_t slots_kept_for_sandbox = 64;
+// Each mapping counts against the process's vm.max_map_count.
+constexpr std::size_t most_long_tracks = 64;
+
+// The tracer maps what the process does, so the limits of both count.
+std::uint64_t address_space_limit(pid_t tid) {
+  rlimit theirs{RLIM_INFINITY, RLIM_INFINITY};
+  rlimit ours = theirs;
+  prlimit(tid, RLIMIT_AS, nullptr, &theirs);
+  getrlimit(RLIMIT_AS, &ours);
+  return std::min(theirs.rlim_cur, ours.rlim_cur);
+}
+
+// The code cache has one such share, and the tracks together have another.
+std::uint64_t share_of(std::uint64_t limit) {
+  return page_floor(limit / 32);
+}
+
+offset cache_end_within(std::uint64_t limit, std::uint64_t wanted_bytes) {
+  return cache_start +
+         page_ceiling(std::min(wanted_bytes, std::max(share_of(limit), least_cache_bytes)));
+}
 
 // Far below where the kernel places mappings, so that the program's own land where they would
 // have, yet in the range that the sanitizers leave to programs.
 result<std::uint64_t> choose_base(pid_t tid) {
   const std::vector<maps_entry> maps = BTS_TRY(read_maps(tid));
-  for (std::uint64_t base = 0x7e8000000000; base >= reach; base -= reach) {
-    const address_range wanted{base, base + reach};
-    if (std::none_of(maps.begin(), maps.end(),
-                     [&](const maps_entry& entry) { return entry.range.overlaps(wanted); })) {
+  for (std::uint64_t base = 0x7e8000000000; base >= arena_alignment; base -= arena_alignment) {
+    const address_range wanted{base, base + arena_alignment};
+    if (std::ranges::none_of(
+            maps, [&](const maps_entry& entry) { return entry.range.overlaps(wanted); })) {
       return base;
     }
   }
   return make_error(error_code::unsupported, "its address space has no room for a code cache");
 }
 
-result<unique_fd> open_and_seal(pid_t tid, std::uint64_t descriptor) {
-  rlimit file_size{};
-  getrlimit(RLIMIT_FSIZE, &file_size);
-  if (file_size.rlim_cur < reach) {
-    return make_error(error_code::unsupported, "the file size limit also binds its shared memory",
-                      "lift it with ulimit -f unlimited");
-  }
-  const std::string path = proc_path(tid, "fd/" + std::to_string(descriptor));
-  unique_fd file(open(path.c_str(), O_RDWR | O_CLOEXEC));
-  if (!file || ftruncate(file.get(), reach) < 0 ||
-      fcntl(file.get(), F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) < 0) {
-    return errno_error("can't share memory with it");
-  }
-  return file;
-}
-
 // Nothing gains the right to execute after it is mapped, which a hardened process would refuse.
-// The last page stays inaccessible, and is what the first slot grows from.
-result<void> protect(injector& calls, std::uint64_t base, offset cache_end) {
-  const std::uint64_t size = cache_end + page_size;
+result<void> protect(injector& calls, std::uint64_t base, std::uint64_t size) {
   BTS_TRY(calls.call("madvise", SYS_madvise, {base, size, MADV_DONTFORK}));
   BTS_TRY(calls.call("madvise", SYS_madvise, {base, size, MADV_DONTDUMP}));
-  BTS_TRY(calls.call("mprotect", SYS_mprotect, {base, search_table, PROT_READ | PROT_WRITE}));
-  BTS_TRY(calls.call("mprotect", SYS_mprotect, {base + cache_end, page_size, PROT_NONE}));
+  BTS_TRY(calls.call("mprotect", SYS_mprotect,
+                     {base, bytes_before(search_table), PROT_READ | PROT_WRITE}));
+  BTS_TRY(calls.call("mprotect", SYS_mprotect, {base + size - page_size, page_size, PROT_NONE}));
   return {};
 }
 
-result<std::unique_ptr<arena>> map_arena(injector& calls, pid_t tid, std::uint64_t descriptor,
-                                         offset cache_end) {
-  unique_fd file = BTS_TRY(open_and_seal(tid, descriptor));
-  shared_view view = BTS_TRY(shared_view::map(file.get(), 0, cache_end));
-  madvise(view.data(), call_filters, MADV_POPULATE_WRITE);  // Spares a fault for each page.
-  const std::uint64_t base = BTS_TRY(choose_base(tid));
-  const std::uint64_t size = cache_end + page_size;
-  BTS_TRY(calls.call(
-      "mmap", SYS_mmap,
-      {base, size, PROT_READ | PROT_EXEC, MAP_SHARED | MAP_FIXED_NOREPLACE, descriptor, 0}));
-  if (auto ready = protect(calls, base, cache_end); !ready) {
-    (void)calls.call("munmap", SYS_munmap, {base, size});
-    return ready.error();
-  }
-  return std::make_unique<arena>(std::move(file), std::move(view), base, cache_end);
+address_range range_of(const track& whole) {
+  const std::uint64_t start = whole.records.address;
+  return {start, start + whole.most_mappings * whole.capacity * sizeof(raw_record)};
 }
 
 }  // namespace
 
-result<shared_view> shared_view::map(int file, std::uint64_t start, std::uint64_t size) {
-  void* data =
-      mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, file, static_cast<off_t>(start));
-  if (data == MAP_FAILED) return errno_error("can't map the memory shared with it");
-  madvise(data, size, MADV_DONTFORK);
-  return shared_view(static_cast<std::uint8_t*>(data), size);
-}
+arena::arena(shared_view fixed_part, std::uint64_t base, std::uint64_t total_bytes)
+    : base_(base),
+      end_(base + fixed_part.size()),
+      total_bytes_(total_bytes),
+      fixed_part_(std::move(fixed_part)),
+      last_page_(fixed_part_.split_last_page()),
+      cache_end_(offset_of(end_ - page_size)) {}
 
-shared_view::~shared_view() {
-  if (data_ != nullptr) munmap(data_, size_);
-}
+result<std::unique_ptr<arena>> arena::create(traced_thread& thread) {
+  const std::uint64_t limit = address_space_limit(thread.task.tid());
+  const std::uint64_t size =
+      bytes_before(cache_end_within(limit, thread.options.code_cache_bytes)) + page_size;
+  const std::uint64_t base = BTS_TRY(choose_base(thread.task.tid()));
+  // A System V segment is mapped whole for a moment.
+  const std::uint64_t total = size + std::clamp(page_floor(limit / 4), mebibyte, most_added_bytes);
 
-result<std::unique_ptr<arena>> arena::create(traced_thread& thread, std::uint64_t cache_bytes) {
   const auto calls = BTS_TRY(thread.inject());
-  BTS_TRY(calls->check("close", SYS_close, {}));
-  const std::uint8_t name[] = "btstrace";
-  const std::uint64_t name_address = BTS_TRY(calls->lend_stack(name));
-  const std::uint64_t descriptor = BTS_TRY(calls->call(
-      "memfd_create", SYS_memfd_create, {name_address, MFD_CLOEXEC | MFD_ALLOW_SEALING}));
-  const auto cache_end = static_cast<offset>(page_ceiling(cache_start + cache_bytes));
-  auto made = map_arena(*calls, thread.task.tid(), descriptor, cache_end);
-  BTS_TRY(calls->call("close", SYS_close, {descriptor}));
-  return made;
+  shared_view view = BTS_TRY(share_memory(thread, *calls, {base, size, total}));
+  if (auto ready = protect(*calls, base, size); !ready) {
+    (void)calls->call("munmap", SYS_munmap, {base, size});
+    return ready.error();
+  }
+  // The tables that are about to be filled. This spares a fault for each page.
+  madvise(view.data(), bytes_before(search_table), MADV_POPULATE_WRITE);
+  return std::make_unique<arena>(std::move(view), base, total);
 }
 
 void arena::unmap(traced_thread& thread) const {
-  if (const auto calls = thread.inject()) {
-    (void)(*calls)->call("munmap", SYS_munmap, {base_, range().size()});
+  const auto calls = thread.inject();
+  if (!calls) return;
+  std::vector<address_range> holes = holes_;
+  holes.push_back({end_, end_});
+  std::ranges::sort(holes, {}, &address_range::start);
+  std::uint64_t start = base_;
+  for (const address_range& hole : holes) {
+    if (hole.start > start) (void)(*calls)->call("munmap", SYS_munmap, {start, hole.start - start});
+    start = hole.end;
   }
 }
 
-address_range arena::range() const {
-  return {base_, base_ + cache_end_ + page_size + slots_.size() * slot_bytes};
+// Stretching the last guard page over more of the memory needs no descriptor. What is reserved but
+// not writable is inaccessible, and so is the new last page.
+result<shared<std::uint8_t>> arena::extend(injector& calls, std::uint64_t writable_bytes,
+                                           std::uint64_t reserved_bytes) {
+  const std::uint64_t start = end_;
+  const std::uint64_t size = reserved_bytes + page_size;
+  if (start + size > reserved_range().end) {
+    return make_error(error_code::limit_exceeded,
+                      "the limit on its address space leaves no room for more threads");
+  }
+  const call_arguments open_up{start, writable_bytes, PROT_READ | PROT_WRITE};
+  BTS_TRY(calls.check("mprotect", SYS_mprotect, open_up));
+  shared_view view = BTS_TRY(last_page_.map_following(size));
+  BTS_TRY(calls.call("mremap", SYS_mremap, {start - page_size, page_size, page_size + size}));
+  end_ += size;
+  last_page_ = view.split_last_page();
+  view.truncate(writable_bytes);
+  BTS_TRY(calls.call("mprotect", SYS_mprotect, open_up));
+  return shared<std::uint8_t>{start, added_parts_.emplace_back(std::move(view)).data()};
 }
 
-// Stretching the last guard page over more of the file needs no descriptor.
 result<void> arena::add_slot(injector& calls) {
-  if (slots_.size() == most_slots) {
+  if (slot_count_ == most_slots) {
     return make_error(error_code::limit_exceeded,
                       "it has more than " + std::to_string(most_slots) + " threads");
   }
-  const std::uint64_t start = range().end;
-  const std::array<std::uint64_t, 6> open_up{start, slot_bytes - page_size, PROT_READ | PROT_WRITE};
-  BTS_TRY(calls.check("mprotect", SYS_mprotect, open_up));
-  shared_view view = BTS_TRY(shared_view::map(file_.get(), start - base_, slot_bytes));
-  BTS_TRY(calls.call("mremap", SYS_mremap, {start - page_size, page_size, page_size + slot_bytes}));
-  slots_.push_back(std::move(view));
-  BTS_TRY(calls.call("mprotect", SYS_mprotect, open_up));
-  free_slots_.push_back({start, slots_.back().data()});
+  const auto added = BTS_TRY(extend(calls, sizeof(thread_slot), sizeof(thread_slot)));
+  free_slots_.reserve(++slot_count_);  // So that returning one can't fail.
+  free_slots_.push_back({added.address, reinterpret_cast<thread_slot*>(added.data)});
   return {};
 }
 
-result<thread_slot> arena::take_slot(traced_thread& thread) {
+result<shared<thread_slot>> arena::take_slot(traced_thread& thread) {
   if (free_slots_.empty()) {
     const auto calls = BTS_TRY(thread.inject());
     BTS_TRY(add_slot(*calls));
   }
-  const thread_slot slot = free_slots_.back();
+  const shared<thread_slot> slot = free_slots_.back();
   free_slots_.pop_back();
   return slot;
 }
 
-void arena::return_slot(thread_slot slot, std::uint64_t growth) {
-  if (growth > 0) madvise(slot.data, slot_bytes, MADV_REMOVE);
-  growth_ -= growth;
+void arena::return_slot(shared<thread_slot> slot) {
   free_slots_.push_back(slot);
 }
 
-void arena::prepare_for(traced_thread& thread, const call_policy& future) {
-  const std::uint64_t start = range().end;
-  const std::uint64_t from = thread.space->system_call_instruction + 2;
-  if (future.allows({SYS_mremap, {start - page_size, page_size, page_size + slot_bytes}, from}) &&
-      future.allows(
-          {SYS_mprotect, {start, slot_bytes - page_size, PROT_READ | PROT_WRITE}, from})) {
+std::uint64_t arena::track_bytes() const {
+  std::uint64_t sum = 0;
+  for (const track& each : tracks_) sum += range_of(each).size();
+  return sum;
+}
+
+track* arena::take_track(traced_thread& thread, std::uint64_t capacity,
+                         std::uint32_t most_mappings) {
+  if (!free_tracks_.empty()) {
+    track* found = free_tracks_.back();
+    free_tracks_.pop_back();
+    return found;
+  }
+  const std::uint64_t bytes = capacity * sizeof(raw_record);
+  const std::uint64_t share =
+      std::min(share_of(address_space_limit(thread.task.tid())),
+               most_added_bytes - most_slots * (sizeof(thread_slot) + page_size));
+  const std::uint64_t room = share - std::min(share, track_bytes());
+  if (bytes > room) return nullptr;
+  // Where room is short, most of it is left to other threads.
+  const std::uint64_t mappings = tracks_.size() < most_long_tracks
+                                     ? std::clamp<std::uint64_t>(room / 4 / bytes, 1, most_mappings)
+                                     : 1;
+  const auto calls = thread.inject();
+  if (!calls) return nullptr;
+  const auto added = extend(**calls, bytes, bytes * mappings);
+  if (!added) return nullptr;
+  free_tracks_.reserve(tracks_.size() + 1);
+  return &tracks_.emplace_back(track{{added->address, reinterpret_cast<raw_record*>(added->data)},
+                                     capacity,
+                                     1,
+                                     static_cast<std::uint32_t>(mappings)});
+}
+
+void arena::lengthen(traced_thread& thread, track& short_track) {
+  if (short_track.mappings == short_track.most_mappings) return;
+  const std::uint64_t start = short_track.records.address;
+  const std::uint64_t bytes = short_track.capacity * sizeof(raw_record);
+  const std::uint64_t next = start + short_track.mappings * bytes;
+  const auto calls = thread.inject();
+  if (!calls || !(*calls)->call("mremap", SYS_mremap,
+                                {start, 0, bytes, MREMAP_MAYMOVE | MREMAP_FIXED, next})) {
     return;
   }
+  ++short_track.mappings;
+  // One call is much cheaper than a fault for each page.
+  (void)(*calls)->call("madvise", SYS_madvise, {next, bytes, MADV_POPULATE_READ});
+}
+
+void arena::prepare_for(traced_thread& thread, const call_policy& future) {
+  const std::uint64_t from = thread.space->system_call_instruction + system_call_code.size();
+  const std::uint64_t size = sizeof(thread_slot);
+  if (future.allows({SYS_mremap, {end_ - page_size, page_size, size + 2 * page_size}, from}) &&
+      future.allows({SYS_mprotect, {end_, size, PROT_READ | PROT_WRITE}, from})) {
+    return;
+  }
+  const std::uint64_t affordable = share_of(address_space_limit(thread.task.tid())) / size;
   const auto calls = thread.inject();
-  while (calls && free_slots_.size() < slots_kept_for_sandbox && add_slot(**calls)) {
+  while (calls && free_slots_.size() < std::min(slots_kept_for_sandbox, affordable) &&
+         add_slot(**calls)) {
   }
 }
 
-bool arena::allow_growth(std::uint64_t bytes) {
-  if (growth_ + bytes > most_growth) return false;
-  growth_ += bytes;
-  return true;
+bool arena::exceeds_share_of(std::uint64_t limit) const {
+  return cache_end_within(limit, cache_end_ - cache_start) < cache_end_ ||
+         track_bytes() > share_of(limit);
+}
+
+void arena::shrink_to_share_of(traced_thread& thread, std::uint64_t limit) {
+  const auto calls = thread.inject();
+  const auto give_up = [&](address_range part) {
+    if (calls && !part.empty() && (*calls)->call("munmap", SYS_munmap, {part.start, part.size()})) {
+      holes_.push_back(part);
+    }
+  };
+  const offset old_end = cache_end_;
+  cache_end_ = cache_end_within(limit, old_end - cache_start);
+  give_up({address(cache_end_), address(old_end)});
+  fixed_part_.truncate(bytes_before(cache_end_));
+  for (const track& unused : tracks_) give_up(range_of(unused));
+  tracks_.clear();
+  free_tracks_.clear();
 }
 
 }  // namespace bts::translate

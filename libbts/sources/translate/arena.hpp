@@ -1,72 +1,99 @@
 // SPDX-License-Identifier: MIT
 #pragma once
 
+#include <deque>
 #include <memory>
 #include <vector>
 
-#include "sources/traced_thread.hpp"
 #include "sources/translate/layout.hpp"
+#include "sources/translate/shared_memory.hpp"
 
 namespace bts::translate {
 
-// Part of the arena, as the tracer sees it.
-class shared_view {
- public:
-  static result<shared_view> map(int file, std::uint64_t start, std::uint64_t size);
-  shared_view(shared_view&& other) noexcept
-      : data_(std::exchange(other.data_, nullptr)), size_(other.size_) {}
-  shared_view& operator=(shared_view&&) = delete;
-  ~shared_view();
-  [[nodiscard]] std::uint8_t* data() const { return data_; }
-
- private:
-  shared_view(std::uint8_t* data, std::uint64_t size) : data_(data), size_(size) {}
-  std::uint8_t* data_;
-  std::uint64_t size_;
-};
-
-struct thread_slot {
+// Something of the arena's, as both sides see it.
+template <typename T>
+struct shared {
   std::uint64_t address = 0;  // In the program.
-  std::uint8_t* data = nullptr;
+  T* data = nullptr;          // In the tracer.
 };
 
-// One sealed memfd, mapped into the program and into the tracer; see layout.hpp. The program
-// keeps no descriptor for it, and neither its children nor its core files get it.
+// The buffer of a thread that has outgrown the one in its slot.
+//
+// A thread stops each time that it reaches the end of its buffer, so that should be long; but a
+// long buffer pushes the program's data out of the processor's caches. So a track is a short one,
+// mapped several times in a row. The thread runs through the same memory again and again, and
+// stops only at the end of the last mapping.
+struct track {
+  shared<raw_record> records;
+  std::uint64_t capacity = 0;  // In records, of one mapping.
+  std::uint32_t mappings = 1;
+  std::uint32_t most_mappings = 1;
+};
+
+// The translator's memory in one address space; see layout.hpp. Neither the program's children nor
+// its core files get it. Where the program has a limit on its address space, the arena keeps to a
+// sixteenth of that, and a slot for each thread.
+//
+// A function that takes a thread injects system calls into it.
 class arena {
  public:
-  // `thread` must be able to take injected calls, here and below.
-  static result<std::unique_ptr<arena>> create(traced_thread& thread, std::uint64_t cache_bytes);
+  static result<std::unique_ptr<arena>> create(traced_thread& thread);
   void unmap(traced_thread& thread) const;
 
-  [[nodiscard]] address_range range() const;
-  [[nodiscard]] std::uint64_t address(offset at) const { return base_ + at; }
-  [[nodiscard]] std::uint8_t* data(offset at) const { return fixed_part_.data() + at; }
+  // All that is mapped, and all that may come to be.
+  [[nodiscard]] address_range range() const { return {base_, end_}; }
+  [[nodiscard]] address_range reserved_range() const { return {base_, base_ + total_bytes_}; }
+  // What the program can execute.
+  [[nodiscard]] address_range code_range() const { return {base_, address(cache_end_)}; }
+
+  [[nodiscard]] std::uint64_t address(offset at) const { return base_ + bytes_before(at); }
+  [[nodiscard]] offset offset_of(std::uint64_t address) const {
+    return static_cast<offset>(address - base_);
+  }
+  [[nodiscard]] std::uint8_t* data(offset at) const {
+    return fixed_part_.data() + bytes_before(at);
+  }
   [[nodiscard]] offset cache_end() const { return cache_end_; }
 
-  result<thread_slot> take_slot(traced_thread& thread);
-  // Gives back the slot, and the memory of a buffer that had grown by `growth` bytes.
-  void return_slot(thread_slot slot, std::uint64_t growth);
+  result<shared<thread_slot>> take_slot(traced_thread& thread);
+  void return_slot(shared<thread_slot> slot);
+
+  // Null if there is no room for one. All tracks of an arena are asked for with the same sizes.
+  track* take_track(traced_thread& thread, std::uint64_t capacity, std::uint32_t most_mappings);
+  // Adds a mapping, if it can.
+  static void lengthen(traced_thread& thread, track& short_track);
+  void return_track(track& unused) { free_tracks_.push_back(&unused); }
+
   // Sets slots aside for threads to come, if `future` would not let us add them then.
   void prepare_for(traced_thread& thread, const call_policy& future);
-  // Bounds the memory of all the buffers together.
-  bool allow_growth(std::uint64_t bytes);
 
-  arena(unique_fd file, shared_view fixed_part, std::uint64_t base, offset cache_end)
-      : file_(std::move(file)),
-        fixed_part_(std::move(fixed_part)),
-        base_(base),
-        cache_end_(cache_end) {}
+  // Whether it has more than its share of this much address space.
+  [[nodiscard]] bool exceeds_share_of(std::uint64_t limit) const;
+  // Gives up the tracks, which must all have been returned, and the end of the code cache, which
+  // must be flushed afterwards.
+  void shrink_to_share_of(traced_thread& thread, std::uint64_t limit);
+
+  arena(shared_view fixed_part, std::uint64_t base, std::uint64_t total_bytes);
 
  private:
+  result<shared<std::uint8_t>> extend(injector& calls, std::uint64_t writable_bytes,
+                                      std::uint64_t reserved_bytes);
   result<void> add_slot(injector& calls);
+  [[nodiscard]] std::uint64_t track_bytes() const;
 
-  unique_fd file_;
-  shared_view fixed_part_;
   std::uint64_t base_;
+  std::uint64_t end_;
+  std::uint64_t total_bytes_;
+  shared_view fixed_part_;
+  shared_view last_page_;  // A guard page, from which the next part is stretched.
   offset cache_end_;
-  std::vector<shared_view> slots_;
-  std::vector<thread_slot> free_slots_;
-  std::uint64_t growth_ = 0;
+  std::vector<shared_view> added_parts_;
+  std::vector<address_range> holes_;  // What was given up, and may be the program's by now.
+
+  std::size_t slot_count_ = 0;
+  std::vector<shared<thread_slot>> free_slots_;
+  std::deque<track> tracks_;
+  std::vector<track*> free_tracks_;
 };
 
 }  // namespace bts::translate

@@ -16,7 +16,7 @@ enum class reg : std::uint8_t { rcx = 1, rsi = 6, rdi = 7, r10 = 10, r11 = 11 };
 
 // Points the displacement at `site` to `target`, in one store.
 inline void patch(const arena& memory, offset site, offset target) {
-  const std::uint32_t displacement = target - (site + 4);
+  const std::uint32_t displacement = target - (site + sizeof(std::uint32_t));
   asm volatile("movl %1, (%0)" : : "r"(memory.data(site)), "r"(displacement) : "memory");
 }
 
@@ -27,20 +27,29 @@ class assembler {
   assembler(const arena& memory, offset start, std::vector<point>& points)
       : memory_(memory), cursor_(memory.data(start)), points_(points) {}
 
-  [[nodiscard]] offset here() const { return static_cast<offset>(cursor_ - memory_.data(0)); }
+  [[nodiscard]] offset here() const {
+    return static_cast<offset>(cursor_ - memory_.data(offset::none));
+  }
   [[nodiscard]] std::uint64_t address(offset at) const { return memory_.address(at); }
 
   // Describes what is emitted from here on.
-  void mark(phase state, std::uint64_t pc, std::uint8_t registers = 0) {
-    if (!points_.empty() && points_.back().start == here()) points_.pop_back();
-    points_.push_back({here(), state, registers, pc});
+  void mark(stage state, std::uint64_t pc, std::uint8_t registers = 0) {
+    mark_at(here(), state, pc, registers);
+  }
+
+  // For `routine`, which writes at the cursor by itself.
+  [[nodiscard]] std::uint8_t* cursor() const { return cursor_; }
+  void skip(std::size_t bytes) { cursor_ += bytes; }
+  void mark_at(offset start, stage state, std::uint64_t pc, std::uint8_t registers) {
+    if (!points_.empty() && points_.back().start == start) points_.pop_back();
+    points_.push_back({start, state, registers, pc});
   }
 
   // For an instruction that is about to be copied as it is. One point serves a run of those.
   void mark_copied(std::uint64_t pc) {
     const point& last = points_.back();
-    if (last.state != phase::copied || last.pc + (here() - last.start) != pc)
-      mark(phase::copied, pc);
+    if (last.state != stage::copied || last.pc + (here() - last.start) != pc)
+      mark(stage::copied, pc);
   }
 
   void copy(std::span<const std::uint8_t> code) {
@@ -75,7 +84,7 @@ class assembler {
   }
 
   // An instruction that ends in a 32-bit displacement. Returns where that is.
-  offset branch(std::initializer_list<std::uint8_t> opcode, offset target = 0) {
+  offset branch(std::initializer_list<std::uint8_t> opcode, offset target = offset::none) {
     copy({opcode.begin(), opcode.size()});
     number<std::uint32_t>(target - (here() + 4));
     return here() - 4;
@@ -89,13 +98,13 @@ class assembler {
   // straight on. The caller marks what follows.
   //     loop/jrcxz 1f
   //     nop [rax + (1: hlt)]
-  void trap_if(std::uint8_t short_branch, phase state, std::uint64_t pc) {
+  void trap_if(std::uint8_t short_branch, stage state, std::uint64_t pc) {
     emit({short_branch, 3, 0x0f, 0x1f, 0x40});
     mark(state, pc, rcx_spilled);
     emit({trap_opcode});
   }
 
-  void trap(phase state, std::uint64_t pc) {
+  void trap(stage state, std::uint64_t pc) {
     mark(state, pc);
     emit({trap_opcode});
   }

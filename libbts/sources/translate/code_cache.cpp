@@ -13,10 +13,10 @@ constexpr std::size_t usual_budget = 400;
 constexpr std::size_t asked_budget = 150;
 // Code that can change is likely to, and takes its whole region with it.
 constexpr std::size_t changing_budget = 64;
-constexpr offset region_alignment = 16;
+constexpr std::uint32_t region_alignment = 16;
 
-bool came_indirectly(phase came_by) {
-  return came_by >= phase::returning;
+bool came_indirectly(stage came_by) {
+  return came_by >= stage::returning;
 }
 
 offset entry_for(const code_cache::entry& known, way by) {
@@ -39,7 +39,7 @@ std::size_t code_cache::region_budget() const {
 bool code_cache::is_full() const {
   // Targets that have no code take no room in the cache, but must not pile up for ever either.
   return nodes_start_ - code_end_ < (region_budget() + 2) * most_bytes_per_instruction ||
-         entries_.bytes_used() > std::size_t{2} * memory_.cache_end();
+         entries_.bytes_used() > std::size_t{2} * bytes_before(memory_.cache_end());
 }
 
 void code_cache::flush() {
@@ -55,6 +55,7 @@ void code_cache::flush() {
   nodes_start_ = memory_.cache_end();
   assembler out(memory_, code_end_, points_);
   mailbox_.reset(out);
+  gate_.reset(out);
   lookup_.reset(out, mailbox_.ask_for_target(), is_new);
   close_region(out);
 }
@@ -65,51 +66,52 @@ std::uint32_t code_cache::target_number(std::uint64_t address) {
   return known.target_number;
 }
 
-offset code_cache::translate(pid_t tid, std::uint64_t pc, phase came_by,
+offset code_cache::translate(pid_t tid, std::uint64_t pc, stage came_by,
                              std::uint32_t rseq_signature) {
-  if (entries_[pc].body == 0) {
+  if (entries_[pc].body == offset::none) {
     const code_region* mapping = space_.code.find_or_refresh(tid, pc);
-    if (mapping == nullptr) return 0;
+    if (mapping == nullptr) return offset::none;
     add_region(*mapping, pc, came_by, rseq_signature,
                mapping->can_change ? changing_budget : usual_budget);
   }
   return add_ways_in(pc, came_by).body;
 }
 
-const code_cache::entry& code_cache::add_ways_in(std::uint64_t pc, phase came_by) {
+const code_cache::entry& code_cache::add_ways_in(std::uint64_t pc, stage came_by) {
   const entry& known = entries_[pc];
-  if (came_by >= phase::calling && known.jump == 0) add_adapter(pc, way::jump);
-  if (came_by == phase::calling && known.call == 0) add_adapter(pc, way::call);
-  if (came_indirectly(came_by) && known.landing == 0) add_adapter(pc, std::nullopt);
+  if (came_by >= stage::calling && known.jump == offset::none) add_adapter(pc, way::jump);
+  if (came_by == stage::calling && known.call == offset::none) add_adapter(pc, way::call);
+  if (came_indirectly(came_by) && known.landing == offset::none) add_adapter(pc, std::nullopt);
   return known;
 }
 
 offset code_cache::answer(question asked, std::uint64_t subject, std::uint32_t rseq_signature) {
-  const point searching{.state = phase::searching, .pc = subject};
-  const point* found = asked == question::link ? locate(memory_.address(0) + subject) : &searching;
+  const point searching{.state = stage::searching, .pc = subject};
+  const point* found =
+      asked == question::link ? locate(memory_.address(static_cast<offset>(subject))) : &searching;
   const code_region* mapping = found != nullptr ? space_.code.find(found->pc) : nullptr;
   if (mapping == nullptr || mapping->may_differ || is_full()) return mailbox_.refusal(asked);
 
   const point at = *found;  // Translating moves the points.
-  if (entries_[at.pc].body == 0)
+  if (entries_[at.pc].body == offset::none)
     add_region(*mapping, at.pc, at.state, rseq_signature, asked_budget);
   const entry& known = add_ways_in(at.pc, at.state);
-  if (at.state == phase::searching) return lookup_.search_routine();
-  if (at.state == phase::before) return known.body;
-  return at.state == phase::calling ? known.call : known.jump;
+  if (at.state == stage::searching) return lookup_.search_routine();
+  if (at.state == stage::before) return known.body;
+  return at.state == stage::calling ? known.call : known.jump;
 }
 
-void code_cache::add_region(const code_region& mapping, std::uint64_t root, phase came_by,
+void code_cache::add_region(const code_region& mapping, std::uint64_t root, stage came_by,
                             std::uint32_t rseq_signature, std::size_t wanted_budget) {
   const auto is_translated = [this](std::uint64_t pc) {
     const entry* known = entries_.find(pc);
-    return known != nullptr && known->body != 0;
+    return known != nullptr && known->body != offset::none;
   };
   const auto has_breakpoint = [this](std::uint64_t pc) { return breakpoints_.contains(pc); };
   // A second landing for one return address would make the processor mispredict every return.
   const auto is_shared_call = [this](const instruction& call) {
     const entry* returned = entries_.find(call.next());
-    if (returned == nullptr || returned->call_site == 0 ||
+    if (returned == nullptr || returned->call_site == offset::none ||
         returned->call_length != call.zydis.length) {
       return false;
     }
@@ -132,8 +134,8 @@ void code_cache::add_region(const code_region& mapping, std::uint64_t root, phas
   }
   planned_instruction& first = *plan_.find(root);
   first.continued_at = true;
-  first.jumped_to |= came_by >= phase::calling;
-  first.called |= came_by == phase::calling || came_indirectly(came_by);
+  first.jumped_to |= came_by >= stage::calling;
+  first.called |= came_by == stage::calling || came_indirectly(came_by);
 
   assembler out(memory_, code_end_, points_);
   emitted_.clear();
@@ -146,8 +148,8 @@ void code_cache::add_region(const code_region& mapping, std::uint64_t root, phas
     if (!planned->has_entry()) continue;
     entry& known = entries_[planned->decoded.address];
     known.body = planned->body;
-    if (planned->jump_entry != 0) known.jump = planned->jump_entry;
-    if (planned->call_entry != 0) known.call = planned->call_entry;
+    if (planned->jump_entry != offset::none) known.jump = planned->jump_entry;
+    if (planned->call_entry != offset::none) known.call = planned->call_entry;
     made.entries.push_back(planned->decoded.address);
   }
   publish(made);
@@ -169,7 +171,7 @@ void code_cache::add_adapter(std::uint64_t target, std::optional<way> by) {
 
 code_cache::region& code_cache::close_region(const assembler& out) {
   regions_.push_back({code_end_, out.here(), {}});
-  code_end_ = (out.here() + region_alignment - 1) & ~(region_alignment - 1);
+  code_end_ = offset{(bytes_before(out.here()) + region_alignment - 1) & ~(region_alignment - 1)};
   return regions_.back();
 }
 
@@ -181,7 +183,8 @@ void code_cache::publish(region& made) {
                       known.first_link, outgoing.by});
     known.first_link = static_cast<std::uint32_t>(links_.size());
     known.wanted |= way_bit(outgoing.by);
-    if (const offset target = entry_for(known, outgoing.by)) patch(memory_, outgoing.site, target);
+    if (const offset target = entry_for(known, outgoing.by); target != offset::none)
+      patch(memory_, outgoing.site, target);
   }
   for (const emitted_region::landing& landing : emitted_.landings) {
     entry& known = entries_[landing.target];
@@ -189,8 +192,8 @@ void code_cache::publish(region& made) {
     known.call_site = landing.call_site;
     known.call_length = static_cast<std::uint8_t>(landing.target - landing.call_pc);
     if (known.body < made.start) made.entries.push_back(landing.target);
-    if (known.node == 0) {
-      known.node = nodes_start_ -= target_lookup::node_bytes;
+    if (known.node == offset::none) {
+      known.node = nodes_start_ = nodes_start_ - target_lookup::node_bytes;
       lookup_.add_node(known.node, landing.target, landing.start);
     } else {
       lookup_.set_landing(known.node, landing.target, landing.start);
@@ -206,7 +209,8 @@ void code_cache::relink(entry& known) {
       *number = incoming.next;
       continue;
     }
-    if (const offset target = entry_for(known, incoming.by)) patch(memory_, incoming.site, target);
+    if (const offset target = entry_for(known, incoming.by); target != offset::none)
+      patch(memory_, incoming.site, target);
     number = &incoming.next;
   }
 }
@@ -242,17 +246,17 @@ void code_cache::kill(region& dead) {
   dead.dead = true;
   ++version_;
   const auto forget = [&](offset& at) {
-    if (at >= dead.start && at < dead.end) at = 0;
+    if (at >= dead.start && at < dead.end) at = offset::none;
   };
   for (const std::uint64_t address : std::exchange(dead.entries, {})) {
     entry& known = entries_[address];
-    const bool had_landing = known.landing != 0;
+    const bool had_landing = known.landing != offset::none;
     for (offset* at : {&known.call, &known.jump, &known.body, &known.landing, &known.call_site})
       forget(*at);
-    if (had_landing && known.landing == 0) lookup_.clear_landing(known.node, address);
+    if (had_landing && known.landing == offset::none) lookup_.clear_landing(known.node, address);
   }
   instruction emitted;
-  for (offset at = dead.start; at < dead.end; at += emitted.zydis.length) {
+  for (offset at = dead.start; at < dead.end; at = at + emitted.zydis.length) {
     if (!decode({memory_.data(at), dead.end - at}, 0, false, emitted)) break;
     __atomic_store_n(memory_.data(at), trap_opcode, __ATOMIC_RELAXED);
   }
@@ -267,7 +271,7 @@ std::size_t code_cache::region_at(offset at) const {
 const point* code_cache::locate(std::uint64_t address) const {
   if (address < memory_.address(cache_start) || address >= memory_.address(code_end_))
     return nullptr;
-  const auto at = static_cast<offset>(address - memory_.address(0));
+  const offset at = memory_.offset_of(address);
   return &*(std::partition_point(points_.begin(), points_.end(),
                                  [&](const point& other) { return other.start <= at; }) -
             1);

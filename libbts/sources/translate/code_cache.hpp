@@ -4,6 +4,7 @@
 #include <set>
 
 #include "sources/translate/address_map.hpp"
+#include "sources/translate/call_gate.hpp"
 #include "sources/translate/edge_table.hpp"
 #include "sources/translate/mailbox.hpp"
 #include "sources/translate/region_plan.hpp"
@@ -52,14 +53,14 @@ struct emitted_region {
 class code_cache {
  public:
   struct entry {
-    offset call = 0;
-    offset jump = 0;
-    offset body = 0;
-    offset landing = 0;
-    offset node = 0;
+    offset call{};
+    offset jump{};
+    offset body{};
+    offset landing{};
+    offset node{};
     std::uint32_t target_number = 0;
     std::uint32_t first_link = 0;  // 1 + an index into links_.
-    offset call_site = 0;          // Of the call that returns here.
+    offset call_site{};            // Of the call that returns here.
     std::uint8_t call_length = 0;
     std::uint8_t wanted = 0;  // The ways by which links come in.
   };
@@ -71,9 +72,9 @@ class code_cache {
   // No thread may be in the cache, and no buffer may hold raw records.
   void flush();
 
-  // Where to run the program from `pc`: 0 if no code is mapped there. `came_by` says how the
+  // Where to run the program from `pc`: none if no code is mapped there. `came_by` says how the
   // thread got here; that way is made quick for the next time.
-  offset translate(pid_t tid, std::uint64_t pc, phase came_by, std::uint32_t rseq_signature);
+  offset translate(pid_t tid, std::uint64_t pc, stage came_by, std::uint32_t rseq_signature);
   // For a thread that is running: where it is to go on. What takes more than translating from
   // code that can't change is refused, and left to the stop that follows.
   offset answer(question asked, std::uint64_t subject, std::uint32_t rseq_signature);
@@ -91,11 +92,12 @@ class code_cache {
   edge_table& edges() { return edges_; }
   target_lookup& lookup() { return lookup_; }
   [[nodiscard]] const mailbox& mail() const { return mailbox_; }
+  [[nodiscard]] const call_gate& gate() const { return gate_; }
 
  private:
   struct region {
-    offset start = 0;
-    offset end = 0;
+    offset start{};
+    offset end{};
     std::vector<std::uint64_t> entries;  // The addresses whose entries point into it.
     bool dead = false;
   };
@@ -111,9 +113,9 @@ class code_cache {
   };
 
   [[nodiscard]] std::size_t region_budget() const;
-  void add_region(const code_region& mapping, std::uint64_t root, phase came_by,
+  void add_region(const code_region& mapping, std::uint64_t root, stage came_by,
                   std::uint32_t rseq_signature, std::size_t wanted_budget);
-  const entry& add_ways_in(std::uint64_t pc, phase came_by);
+  const entry& add_ways_in(std::uint64_t pc, stage came_by);
   void add_adapter(std::uint64_t target, std::optional<way> by);
   region& close_region(const assembler& out);
   void publish(region& made);
@@ -126,11 +128,12 @@ class code_cache {
   edge_table edges_;
   target_lookup lookup_;
   mailbox mailbox_;
+  call_gate gate_;
   region_plan plan_;
   emitted_region emitted_;
 
   offset code_end_ = cache_start;  // Code grows up, and the lookup's nodes down.
-  offset nodes_start_ = 0;
+  offset nodes_start_{};
   address_map<entry> entries_;
   std::vector<region> regions_;
   std::vector<live_region> live_regions_;

@@ -24,7 +24,7 @@ bool could_be_descriptor(std::uint64_t value) {
 
 void emit_spill(assembler& out, std::uint64_t pc) {
   out.store(offsetof(control_block, spilled), reg::rcx);
-  out.mark(phase::before, pc, rcx_spilled);
+  out.mark(stage::before, pc, rcx_spilled);
 }
 
 }  // namespace
@@ -49,7 +49,7 @@ void change_guard::emit(std::span<planned_instruction* const> rest) {
   if (count == 0) return;
   covered_ = count - 1;
 
-  out_.mark(phase::before, pc);
+  out_.mark(stage::before, pc);
   emit_spill(out_, pc);
   // The last piece overlaps the one before, rather than reach past the code.
   const std::size_t width = std::min<std::size_t>(std::bit_floor(expected.size()), 8);
@@ -77,8 +77,8 @@ void change_guard::emit_comparison(std::uint64_t pc, std::uint64_t address,
   if (expected.size() == 1) out_.emit({0x0f, 0xb6, 0x09});
   out_.set(reg::r10, 1 - value);
   out_.emit({0x4a, 0x8d, 0x0c, 0x11});
-  out_.trap_if(unless_one, phase::stale, pc);
-  out_.mark(phase::before, pc, rcx_spilled);
+  out_.trap_if(unless_one, stage::stale, pc);
+  out_.mark(stage::before, pc, rcx_spilled);
 }
 
 bool rseq_watch::is_suspect(const instruction& decoded) {
@@ -120,14 +120,14 @@ void rseq_watch::emit(const planned_instruction& planned) {
   if (!is_suspect(planned.decoded)) return;
   const std::uint64_t pc = planned.decoded.address;
   const bool from_fs = planned.decoded.zydis.attributes & ZYDIS_ATTRIB_HAS_SEGMENT_FS;
-  out_.mark(phase::before, pc);
+  out_.mark(stage::before, pc);
   plain_.emit_operand(planned, true);
   emit_spill(out_, pc);
   out_.load(reg::rcx, from_fs ? offsetof(control_block, rseq_key_from_fs)
                               : offsetof(control_block, rseq_key));
   out_.emit({0x4a, 0x8d, 0x0c, 0x11});
-  out_.trap_if(if_zero, phase::native, pc);
-  out_.mark(phase::before, pc, rcx_spilled);
+  out_.trap_if(if_zero, stage::native, pc);
+  out_.mark(stage::before, pc, rcx_spilled);
   out_.load(reg::rcx, offsetof(control_block, spilled));
 }
 

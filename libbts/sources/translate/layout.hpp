@@ -1,43 +1,96 @@
 // SPDX-License-Identifier: MIT
 // The memory that the translator shares with a traced address space, and the conventions of the
-// code in it.
+// code in it. docs/translator.md has the overview.
 //
 // Translated code takes three things from the thread:
 //   gs    points to the thread's control block
 //   r11   points to the next free record of the thread's buffer
 //   r10   is scratch
 // The program's own r10 and r11 live in the control block, and are loaded around each use. No
-// emitted instruction changes the flags.
+// emitted instruction changes the flags, but for those of the call gate, which puts them back.
 #pragma once
+
+#include <sys/stat.h>
 
 #include <cstddef>
 #include <cstdint>
 
+#include "sources/finished_call.hpp"
 #include "support/address_range.hpp"
 
 namespace bts::translate {
 
-// Counted from the start of the arena. No code is at 0.
-using offset = std::uint32_t;
+// A position in the arena, counted from its start. It is a type of its own so that it can't be
+// mixed up with an address of the program's; arena::address() says where the thread sees it.
+enum class offset : std::uint32_t { none };  // No code is at the start.
+
+constexpr std::uint32_t bytes_before(offset at) {
+  return static_cast<std::uint32_t>(at);
+}
+
+constexpr offset operator+(offset at, std::size_t bytes) {
+  return static_cast<offset>(bytes_before(at) + bytes);
+}
+
+constexpr offset operator-(offset at, std::size_t bytes) {
+  return static_cast<offset>(bytes_before(at) - bytes);
+}
+
+constexpr std::uint32_t operator-(offset later, offset earlier) {
+  return bytes_before(later) - bytes_before(earlier);
+}
+
+// What the call gate looks at. The tracer changes it while threads read it; see call_rules.hpp.
+struct call_tables {
+  static constexpr std::size_t known_calls = 512;  // Those of the x32 ABI begin here.
+  static constexpr std::size_t most_entries = 440;
+
+  std::uint8_t rules[known_calls];  // A call_rule for each number.
+  std::uint64_t range_count;
+  address_range ranges[most_entries];  // They cover all code, and the arena.
+  std::uint64_t inode_count;           // More than most_entries stands for every file.
+  std::uint64_t inodes[most_entries];  // Of the files that code is mapped from.
+};
 
 // Indirect branches go through tables that the target's low 16 bits index.
 inline constexpr std::uint32_t table_slots = 1 << 16;
-inline constexpr offset table_bytes = table_slots * sizeof(std::uint64_t);
+inline constexpr std::uint32_t table_bytes = table_slots * sizeof(std::uint64_t);
 
 // Writable: where each kind of indirect branch last found its target.
-inline constexpr offset return_table = 0;
+inline constexpr offset return_table{0};
 inline constexpr offset jump_table = return_table + table_bytes;
-// From here to the thread slots the program can read and execute, but not write.
+// From here to the threads' slots the program can read and execute, but not write.
 inline constexpr offset search_table = jump_table + table_bytes;
-inline constexpr offset call_filters = search_table + table_bytes;
-inline constexpr offset call_filter_bytes = (1 << 16) + page_size;
-inline constexpr offset cache_start = call_filters + 3 * call_filter_bytes;
+inline constexpr offset call_tables_start = search_table + table_bytes;
+inline constexpr offset cache_start = call_tables_start + page_ceiling(sizeof(call_tables));
 
-// A thread slot is a control block, a buffer and a guard page. A store to the guard page tells
-// the tracer that the buffer is full, so the translated code never checks.
-inline constexpr std::uint64_t buffer_bytes = std::uint64_t{16} << 20;
-inline constexpr std::uint64_t slot_bytes = page_size + buffer_bytes + page_size;
-inline constexpr std::uint32_t most_slots = 4000;
+// As the translated code logs a branch. Both numbers index tables that the tracer keeps.
+struct alignas(8) raw_record {
+  std::uint32_t edge;
+  std::uint32_t target;  // Only if the edge is indirect.
+};
+
+// The system call that a thread has brought to the gate.
+struct gate_frame {
+  std::uint64_t pc;      // Of the program's `syscall`.
+  std::uint64_t resume;  // The translation of what follows that.
+  // The program's registers. `rsi` and `rdx` together serve as the iovec of a write.
+  std::uint64_t rax, rcx, rdi, rsi, rdx, r8, r9;
+  std::uint64_t flags;  // As `lahf; seto al` leave them in ax.
+  std::uint64_t rule;
+  std::uint64_t result;
+
+  std::uint64_t stops_all;  // Whether every call is to be brought to the tracer.
+  std::uint64_t keeps_output;
+
+  // Those of the tracer's signals that the program has blocked; see signal_shield.
+  std::uint64_t hidden_signals;
+  std::uint64_t next_hidden_signals;
+  std::uint64_t mask_argument;  // What sigprocmask gets in place of the program's set.
+  std::uint64_t touched_mask;
+
+  struct stat opened_file;
+};
 
 struct control_block {
   // Of the next free record. Storing it is what makes a branch count.
@@ -45,7 +98,8 @@ struct control_block {
   std::uint64_t r10;
   std::uint64_t r11;
   std::uint64_t spilled;      // The program's rcx, rsi or rdi, while we need it.
-  std::uint64_t call_filter;  // The address of one of the filters.
+  std::uint64_t own_address;  // What gs points to.
+  std::uint64_t gs_base;      // What the program takes it to point to.
   // What gives 0 when added to the address of the thread's rseq_cs field: plain, and from fs.
   std::uint64_t rseq_key;
   std::uint64_t rseq_key_from_fs;
@@ -55,13 +109,47 @@ struct control_block {
   std::uint32_t awaits_answer;         // and this when it has answered.
   std::uint64_t subject;
   std::uint64_t answer;
+
+  alignas(64) gate_frame call;
 };
 
-// As the translated code logs a branch. Both numbers index tables that the tracer keeps.
-struct alignas(8) raw_record {
-  std::uint32_t edge;
-  std::uint32_t target;  // Only if the edge is indirect.
+// As the gate logs a call that is_noteworthy().
+struct raw_call {
+  std::uint64_t position;  // As in the control block.
+  std::uint32_t number;
+  std::uint32_t descriptor;
+  std::int64_t result;
+  std::uint64_t output_start;  // What call_journal::output_end was before its bytes.
 };
+
+// Storing the count is what makes an entry count. Entry `n` is at `n` modulo the size.
+template <std::size_t Size>
+struct raw_call_ring {
+  static constexpr std::size_t size = Size;
+  std::uint64_t count;
+  raw_call entries[Size];
+};
+
+// The newest noteworthy calls since the thread last stopped.
+struct call_journal {
+  raw_call_ring<64> failures;
+  // Counts all bytes ever put into `output`, which is a ring too. The bytes of one call are never
+  // split: the rest of the ring is skipped if they don't fit.
+  std::uint64_t output_end;
+  raw_call_ring<512> writes;
+  std::uint8_t output[8 * most_output_bytes];
+};
+
+// What each thread has of the arena, followed by a guard page. It starts out logging into
+// `records`. A store to the guard page tells the tracer that the buffer is full, so translated code
+// never checks.
+struct thread_slot {
+  control_block control;
+  call_journal journal;
+  alignas(page_size) raw_record records[1 << 14];
+};
+
+inline constexpr std::uint32_t most_slots = 4000;
 
 // `hlt` calls the tracer. Unlike int3 it faults before it completes, so its address is exact, and
 // it comes again if its signal is lost in one that somebody sent.

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: MIT
 #include "sources/translate/mailbox.hpp"
 
+#include "sources/translate/routine.hpp"
+
 namespace bts::translate {
 namespace {
 
@@ -8,64 +10,54 @@ namespace {
 constexpr std::uint32_t patience_to_be_heard = 6'000;
 constexpr std::uint32_t patience_for_answer = 1'000'000;
 
-//     mov dword gs:[field], value
-void emit_post(assembler& out, std::size_t field, std::uint32_t value) {
-  out.emit({0x65, 0xc7, 0x04, 0x25});
-  out.number<std::uint32_t>(field);
-  out.number(value);
-}
-
 // Goes on once the field is 0, and traps if it stays otherwise. Clobbers rcx and r11.
-//         mov r11d, rounds
-//     1:  mov ecx, gs:[field]
-//         jrcxz 2f
-//         lea ecx, [r11 - 1]
-//         mov r11d, ecx
-//         loop 1b
-//         hlt
-//     2:
-void emit_wait(assembler& out, std::size_t field, std::uint32_t rounds) {
-  out.set(reg::r11, rounds);
-  out.emit({0x65, 0x8b, 0x0c, 0x25});
-  out.number<std::uint32_t>(field);
-  out.emit({if_zero, 10, 0x41, 0x8d, 0x4b, 0xff, 0x41, 0x89, 0xcb, unless_one, 0xed, trap_opcode});
+void emit_wait(routine& code, std::size_t field, std::uint32_t rounds) {
+  Xbyak::Label again, cleared;
+  code.mov(code.r11d, rounds);
+  code.L(again);
+  code.mov(code.ecx, code.field32(field));
+  code.jrcxz(cleared);
+  code.lea(code.ecx, code.ptr[code.r11 - 1]);
+  code.mov(code.r11d, code.ecx);
+  code.loop(again);
+  code.hlt();
+  code.L(cleared);
 }
 
 // Leaves r11 as it was, and clobbers rcx.
-void emit_exchange(assembler& out, question asked) {
-  emit_post(out, offsetof(control_block, awaits_answer), 1);
-  emit_post(out, offsetof(control_block, question), static_cast<std::uint32_t>(asked));
-  emit_wait(out, offsetof(control_block, question), patience_to_be_heard);
-  emit_wait(out, offsetof(control_block, awaits_answer), patience_for_answer);
-  out.load(reg::r11, offsetof(control_block, position));
+void emit_exchange(routine& code, question asked) {
+  code.mov(code.field32(offsetof(control_block, awaits_answer)), 1);
+  code.mov(code.field32(offsetof(control_block, question)), static_cast<std::uint32_t>(asked));
+  emit_wait(code, offsetof(control_block, question), patience_to_be_heard);
+  emit_wait(code, offsetof(control_block, awaits_answer), patience_for_answer);
+  code.mov(code.r11, code.field(offsetof(control_block, position)));
 }
 
-// Returns where the trap is.
-//     jmp gs:[answer]
-//     hlt
-offset emit_continuation(assembler& out) {
-  out.emit({0x65, 0xff, 0x24, 0x25});
-  out.number<std::uint32_t>(offsetof(control_block, answer));
-  out.emit({trap_opcode});
-  return out.here() - 1;
+// Jumps to the answer. Returns a trap, for the tracer to give as one.
+offset emit_continuation(routine& code) {
+  code.jmp(code.field(offsetof(control_block, answer)));
+  const offset trap = code.here();
+  code.hlt();
+  return trap;
 }
 
 }  // namespace
 
 void mailbox::reset(assembler& out) {
-  ask_for_link_ = out.here();
-  out.mark(phase::asking, 0);
-  out.store(offsetof(control_block, spilled), reg::rcx);
-  out.mark(phase::asking, 0, rcx_spilled);
-  emit_exchange(out, question::link);
-  out.load(reg::rcx, offsetof(control_block, spilled));
-  link_refusal_ = emit_continuation(out);
+  routine code(out);
+  ask_for_link_ = code.here();
+  code.mark(stage::asking);
+  code.mov(code.field(offsetof(control_block, spilled)), code.rcx);
+  code.mark(stage::asking, rcx_spilled);
+  emit_exchange(code, question::link);
+  code.mov(code.rcx, code.field(offsetof(control_block, spilled)));
+  link_refusal_ = emit_continuation(code);
 
-  ask_for_target_ = out.here();
-  out.mark(phase::searching, 0);
-  out.store(offsetof(control_block, subject), reg::r10);
-  emit_exchange(out, question::target);
-  target_refusal_ = emit_continuation(out);
+  ask_for_target_ = code.here();
+  code.mark(stage::searching);
+  code.mov(code.field(offsetof(control_block, subject)), code.r10);
+  emit_exchange(code, question::target);
+  target_refusal_ = emit_continuation(code);
 }
 
 //     mov qword gs:[subject], this stub

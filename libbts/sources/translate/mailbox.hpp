@@ -32,10 +32,10 @@ class mailbox {
   }
 
  private:
-  offset ask_for_link_ = 0;
-  offset ask_for_target_ = 0;
-  offset link_refusal_ = 0;
-  offset target_refusal_ = 0;
+  offset ask_for_link_{};
+  offset ask_for_target_{};
+  offset link_refusal_{};
+  offset target_refusal_{};
 };
 
 }  // namespace bts::translate

@@ -6,14 +6,23 @@
 
 namespace bts::translate {
 
-enum class phase : std::uint8_t {
+enum class stage : std::uint8_t {
   // The program is about to run the instruction at `pc`.
   before,
-  copied,      // Instructions copied as they are: `pc` moves along with the cache address.
-  after_call,  // Right after `syscall`, which has left a cache address in rcx.
+  copied,  // Instructions copied as they are: `pc` moves along with the cache address.
+
+  // In the call gate; the gate_frame has `pc`. The program is before its call,
+  at_gate,
+  gate_saving_flags,  // its registers are in the frame,
+  gate_deciding,      // and so are its flags.
+  filtered,           // The same, at the trap that brings the call to the tracer.
+  // The program is after its call,
+  gate_returned,
+  gate_following_up,  // the result is in the frame, and the flags are its r11.
+  gate_done,          // The same, and nothing is left to follow up.
+
   // Traps, all with the program before `pc`.
-  native,    // The instruction must be single-stepped where it stands.
-  filtered,  // A system call that the tracer must look at. The next byte makes it.
+  native,  // The instruction must be single-stepped where it stands.
   breakpoint,
   stale,  // The code has changed since it was translated.
   // In the mailbox, with r11 clobbered. The rest is as at the stub that the subject names.
@@ -30,6 +39,10 @@ enum class phase : std::uint8_t {
   searching,           // The target is in r10.
 };
 
+constexpr bool is_in_gate(stage state) {
+  return state >= stage::at_gate && state <= stage::gate_done;
+}
+
 // Registers of the program that are not where layout.hpp has them.
 enum displaced : std::uint8_t {
   r10_live = 1,  // In the register, and not yet in the control block.
@@ -43,7 +56,7 @@ enum displaced : std::uint8_t {
 // Holds from `start` to the next point.
 struct point {
   offset start;
-  phase state;
+  stage state;
   std::uint8_t registers;
   std::uint64_t pc;
 };

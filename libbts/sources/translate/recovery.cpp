@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: MIT
 #include "sources/translate/recovery.hpp"
 
+#include "sources/translate/call_gate.hpp"
+
 namespace bts::translate {
 namespace {
 
@@ -9,7 +11,7 @@ namespace {
 point stray_point(const registers& regs, const arena& memory, code_cache& cache) {
   cache.lookup().reset_recent();
   const bool returning = regs.rsp - memory.address(return_table) <= table_bytes;
-  return {0, returning ? phase::returning : phase::searching, 0, 0};
+  return {offset::none, returning ? stage::returning : stage::searching, 0, 0};
 }
 
 // Returns false if the branch had to be undone: one to an address that is not canonical faults
@@ -37,8 +39,8 @@ recovered recover(registers& regs, const arena& memory, code_cache& cache, threa
                   const process_memory& program) {
   const control_block control = buffer.control();
   const point* located = cache.locate(regs.rip);
-  if (located != nullptr && located->state == phase::asking) {
-    regs.rip = memory.address(0) + control.subject;
+  if (located != nullptr && located->state == stage::asking) {
+    regs.rip = memory.address(static_cast<offset>(control.subject));
     regs.r11 = control.position;
     if (located->registers & rcx_spilled) regs.rcx = control.spilled;
     located = cache.locate(regs.rip);
@@ -49,44 +51,43 @@ recovered recover(registers& regs, const arena& memory, code_cache& cache, threa
   regs.rip = at.pc;
   if (!(at.registers & r10_live)) regs.r10 = control.r10;
   if (!(at.registers & r11_live)) regs.r11 = control.r11;
-  if ((at.registers & rcx_spilled) || at.state >= phase::returning) regs.rcx = control.spilled;
+  if ((at.registers & rcx_spilled) || at.state >= stage::returning) regs.rcx = control.spilled;
   if (at.registers & rsi_spilled) regs.rsi = control.spilled;
   if (at.registers & rdi_spilled) regs.rdi = control.spilled;
   if (at.registers & rsp_in_rcx) regs.rsp = cached.rcx;
 
+  if (is_in_gate(at.state)) recover_from_gate(regs, at.state, control);
+
   std::uint64_t position = control.position;
   std::uint64_t target = cached.r10;
   switch (at.state) {
-    case phase::copied:
+    case stage::copied:
       regs.rip += cached.rip - memory.address(at.start);
       break;
-    case phase::after_call:
-      regs.rcx = at.pc;
-      break;
-    case phase::calling:
+    case stage::calling:
       (void)program.write_value(regs.rsp, cached.r10);
       [[fallthrough]];
-    case phase::advancing:
+    case stage::advancing:
       position = cached.r11 + sizeof(raw_record);
       break;
-    case phase::advanced:
+    case stage::advanced:
       position = cached.r11;
       break;
-    case phase::returning:
+    case stage::returning:
       regs.rsp = cached.rcx + 8;
       target = program.read_value<std::uint64_t>(cached.rcx).value_or(~std::uint64_t{0} >> 1);
       break;
-    case phase::calling_indirectly:
+    case stage::calling_indirectly:
       (void)program.write_value(regs.rsp, at.pc);
       break;
     default:
       break;
   }
   buffer.settle(position);
-  if (at.state == phase::before) return {at.state, false, cached.rip != memory.address(at.start)};
-  if (at.state < phase::returning) return {at.state};
+  if (at.state == stage::before) return {at.state, false, cached.rip != memory.address(at.start)};
+  if (at.state < stage::returning) return {at.state};
   if (complete_indirect(regs, target, cache, buffer)) return {at.state};
-  return {phase::before, true};
+  return {stage::before, true};
 }
 
 }  // namespace bts::translate

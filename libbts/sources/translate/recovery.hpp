@@ -7,7 +7,7 @@
 namespace bts::translate {
 
 struct recovered {
-  phase state = phase::before;  // Where in the cache the thread was.
+  stage state = stage::before;  // Where in the cache the thread was.
   bool must_step = false;       // The next instruction has to run natively, to fault.
   bool undone = false;          // Part of the next instruction had run, such as a branch's load.
 };

@@ -1,8 +1,6 @@
 // SPDX-License-Identifier: MIT
 #include "sources/translate/region_emitter.hpp"
 
-#include "sources/translate/call_filter.hpp"
-
 namespace bts::translate {
 namespace {
 
@@ -34,8 +32,8 @@ offset entry_of(const planned_instruction& planned, way by) {
   return by == way::call ? planned.call_entry : by == way::jump ? planned.jump_entry : planned.body;
 }
 
-phase phase_at(way by) {
-  return by == way::call ? phase::calling : by == way::jump ? phase::advancing : phase::before;
+stage stage_at(way by) {
+  return by == way::call ? stage::calling : by == way::jump ? stage::advancing : stage::before;
 }
 
 }  // namespace
@@ -52,7 +50,7 @@ void region_emitter::emit(const region_plan& plan, bool can_change, std::uint64_
     if (inflow_pc_ != pc) flow_out();
     if (pc == landing_root && inflow_ != inflow::landing) {
       flow_out();
-      emit_landing(pc, 0, 0);
+      emit_landing(pc, offset::none, 0);
     }
     emit_entries(planned);
     if (can_change) changes.emit(std::span(instructions).subspan(i));
@@ -66,7 +64,7 @@ void region_emitter::emit(const region_plan& plan, bool can_change, std::uint64_
 void region_emitter::emit_adapter(std::uint64_t target, std::optional<way> by) {
   inflow_ = by == way::jump ? inflow::straight : inflow::landing;
   inflow_pc_ = target;
-  if (!by) emit_landing(target, 0, 0);
+  if (!by) emit_landing(target, offset::none, 0);
   if (by == way::call) emit_call_entry(target);
   if (by == way::jump) emit_jump_entry(target);
   flow_out();
@@ -74,14 +72,14 @@ void region_emitter::emit_adapter(std::uint64_t target, std::optional<way> by) {
 }
 
 void region_emitter::emit_call_entry(std::uint64_t pc) {
-  out_.mark(phase::calling, pc);
+  out_.mark(stage::calling, pc);
   out_.emit({0x4c, 0x89, 0x14, 0x24});
 }
 
 void region_emitter::emit_jump_entry(std::uint64_t pc) {
-  out_.mark(phase::advancing, pc);
+  out_.mark(stage::advancing, pc);
   out_.emit({0x4d, 0x8d, 0x5b, sizeof(raw_record)});
-  out_.mark(phase::advanced, pc);
+  out_.mark(stage::advanced, pc);
   out_.store(offsetof(control_block, position), reg::r11);
 }
 
@@ -95,7 +93,7 @@ void region_emitter::emit_entries(planned_instruction& planned) {
   if (!planned.has_entry()) return;
   const std::uint64_t pc = planned.decoded.address;
   if (inflow_ == inflow::straight) {
-    out_.mark(phase::before, pc);
+    out_.mark(stage::before, pc);
     plain_.restore_pointer();
     if (planned.called) {
       out_.emit({0x49, 0xba});
@@ -103,10 +101,10 @@ void region_emitter::emit_entries(planned_instruction& planned) {
       out_.emit({0x0f, 0x1f, 0x80});
     }
   } else if (inflow_ == inflow::landing && planned.called) {
-    out_.mark(phase::advancing, pc);
+    out_.mark(stage::advancing, pc);
     out_.emit({0x0f, 0x1f, 0x80});
   }
-  planned.call_entry = planned.jump_entry = 0;
+  planned.call_entry = planned.jump_entry = offset::none;
   if (planned.called) {
     planned.call_entry = out_.here();
     emit_call_entry(pc);
@@ -124,7 +122,7 @@ void region_emitter::emit_instruction(const planned_instruction& planned,
   const instruction& decoded = planned.decoded;
   inflow_ = inflow::none;
   if (planned.how != treatment::translate) {
-    out_.trap(planned.how == treatment::breakpoint ? phase::breakpoint : phase::native,
+    out_.trap(planned.how == treatment::breakpoint ? stage::breakpoint : stage::native,
               decoded.address);
     return;
   }
@@ -133,15 +131,15 @@ void region_emitter::emit_instruction(const planned_instruction& planned,
   if (decoded.effect == flow::branch) {
     emit_branch(planned);
   } else if (decoded.effect == flow::system_call) {
-    emit_system_call(out_, decoded.address, decoded.next());
-    plain_.both_loaded();
+    cache_.gate().emit_call(out_, decoded.address);
+    plain_.start_block();
   } else {
     record_hoisted_ = following != nullptr && following->how == treatment::translate &&
                       following->decoded.kind == branch_kind::conditional &&
                       following->decoded.address == decoded.next() && !following->has_entry() &&
                       may_fuse(decoded);
     if (record_hoisted_) {
-      out_.mark(phase::before, decoded.address);
+      out_.mark(stage::before, decoded.address);
       emit_record(following->decoded);
     }
     plain_.emit(planned);
@@ -159,7 +157,7 @@ void region_emitter::emit_record(const instruction& decoded) {
 
 void region_emitter::emit_branch(const planned_instruction& planned) {
   const instruction& decoded = planned.decoded;
-  out_.mark(phase::before, decoded.address);
+  out_.mark(stage::before, decoded.address);
   switch (decoded.kind) {
     case branch_kind::conditional:
       emit_conditional(decoded);
@@ -191,10 +189,10 @@ void region_emitter::emit_conditional(const instruction& decoded) {
   //     2:
   if (decoded.zydis.address_width == 32) out_.emit({0x67});
   out_.emit({opcode, 2});
-  out_.mark(phase::before, decoded.next());
+  out_.mark(stage::before, decoded.next());
   out_.emit({0xeb, 0});
   const offset skipped = out_.here();
-  out_.mark(phase::advancing, decoded.target);
+  out_.mark(stage::advancing, decoded.target);
   emit_link({0xe9}, way::jump, decoded.target);
   out_.rewrite_byte(skipped - 1, static_cast<std::uint8_t>(out_.here() - skipped));
 }
@@ -216,7 +214,7 @@ void region_emitter::emit_call(const planned_instruction& planned) {
     out_.store(offsetof(control_block, spilled), reg::rcx);
     thunks_.push_back({out_.branch({0xe8}), decoded.next()});
   }
-  emit_landing(decoded.next(), can_change_ ? 0 : call_site, decoded.address);
+  emit_landing(decoded.next(), can_change_ ? offset::none : call_site, decoded.address);
 }
 
 void region_emitter::emit_indirect(const planned_instruction& planned) {
@@ -252,8 +250,8 @@ void region_emitter::emit_link(std::initializer_list<std::uint8_t> opcode, way b
     return;
   }
   // It will be patched while threads run, so no fetch may see half of the displacement.
-  constexpr offset fetch_block = 16;
-  const offset spare = fetch_block - (out_.here() + opcode.size()) % fetch_block;
+  constexpr std::size_t fetch_block = 16;
+  const std::size_t spare = fetch_block - bytes_before(out_.here() + opcode.size()) % fetch_block;
   if (spare == 1) out_.emit({0x90});
   if (spare == 2) out_.emit({0x66, 0x90});
   if (spare == 3) out_.emit({0x0f, 0x1f, 0x00});
@@ -264,7 +262,7 @@ void region_emitter::emit_link(std::initializer_list<std::uint8_t> opcode, way b
 void region_emitter::flow_out() {
   if (inflow_ == inflow::none) return;
   const way by = inflow_ == inflow::landing ? way::jump : way::body;
-  out_.mark(phase_at(by), inflow_pc_);
+  out_.mark(stage_at(by), inflow_pc_);
   plain_.restore_pointer();
   emit_link({0xe9}, by, inflow_pc_);
   inflow_ = inflow::none;
@@ -273,7 +271,7 @@ void region_emitter::flow_out() {
 void region_emitter::emit_tail() {
   for (const thunk& call : thunks_) {
     out_.point_here(call.site);
-    out_.mark(phase::calling_indirectly, call.return_address);
+    out_.mark(stage::calling_indirectly, call.return_address);
     out_.set(reg::rcx, call.return_address);
     out_.emit({0x48, 0x89, 0x0c, 0x24});  // mov [rsp], rcx
     cache_.lookup().emit_jump(out_);
@@ -283,7 +281,7 @@ void region_emitter::emit_tail() {
   }
   for (const link& outer : result_.links) {
     out_.point_here(outer.site);
-    out_.mark(phase_at(outer.by), outer.target);
+    out_.mark(stage_at(outer.by), outer.target);
     cache_.mail().emit_link_stub(out_);
   }
 }

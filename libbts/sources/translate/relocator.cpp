@@ -101,7 +101,7 @@ void relocator::store_outputs(const usages& uses, std::uint64_t next, std::uint8
   const std::uint8_t displaced_registers =
       (uses.r10.written ? r10_live : 0) | (uses.r11.written ? r11_live : 0) | spilled;
   if (displaced_registers == 0) return;
-  out_.mark(phase::before, next, displaced_registers);
+  out_.mark(stage::before, next, displaced_registers);
   if (uses.r10.written) out_.store(offsetof(control_block, r10), reg::r10);
   if (uses.r11.written) out_.store(offsetof(control_block, r11), reg::r11);
   if (spilled != 0)
@@ -113,7 +113,7 @@ void relocator::emit(const planned_instruction& planned) {
   if (does_nothing(decoded.zydis)) return;
   const usages uses = usages_of(decoded);
   if (uses.r10.used || uses.r11.used || is_rip_relative(decoded)) {
-    out_.mark(phase::before, decoded.address);
+    out_.mark(stage::before, decoded.address);
     load_inputs(uses);
     std::uint8_t spilled = 0;
     if (is_rip_relative(decoded)) {
@@ -129,7 +129,7 @@ void relocator::emit(const planned_instruction& planned) {
   if (decoded.zydis.mnemonic == ZYDIS_MNEMONIC_POPFQ ||
       decoded.zydis.mnemonic == ZYDIS_MNEMONIC_POPF) {
     // If it sets the trap flag, the first trap must follow something that is not the program's.
-    out_.mark(phase::before, decoded.next());
+    out_.mark(stage::before, decoded.next());
     out_.emit({0x90});
   }
 }
@@ -154,7 +154,7 @@ std::uint8_t relocator::emit_relative(const planned_instruction& planned, const 
   const std::uint8_t spilled = !spills ? 0 : base == reg::rsi ? rsi_spilled : rdi_spilled;
   if (spills) {
     out_.store(offsetof(control_block, spilled), base);
-    out_.mark(phase::before, planned.decoded.address, spilled);
+    out_.mark(stage::before, planned.decoded.address, spilled);
   }
   out_.set(base, address);
   emit_rebased(planned, base, address);

@@ -21,7 +21,6 @@ class relocator {
   // Gives r11 back to the buffer. Emits at a `before` point.
   void restore_pointer();
   void r10_clobbered() { r10_loaded_ = false; }
-  void both_loaded() { r10_loaded_ = r11_loaded_ = true; }
   // Control can come from elsewhere, with r11 the pointer and r10 scratch.
   void start_block() { r10_loaded_ = r11_loaded_ = false; }
 

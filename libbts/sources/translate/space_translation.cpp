@@ -3,29 +3,29 @@
 
 #include <sys/syscall.h>
 
-#include "sources/translate/call_filter.hpp"
-
 namespace bts::translate {
 
 result<std::shared_ptr<space_translation>> space_translation::of(traced_thread& thread) {
   address_space& space = *thread.space;
   if (!space.extension) {
-    auto memory = BTS_TRY(arena::create(thread, thread.options.code_cache_bytes));
-    write_call_filters(*memory);
-    stop_fatal_calls(*memory, thread.policy);
-    space.extension = std::make_shared<space_translation>(std::move(memory), space);
+    auto made = std::make_shared<space_translation>(BTS_TRY(arena::create(thread)), space);
+    made->rules_.obey(thread.policy);
+    space.extension = std::move(made);
   }
   return std::static_pointer_cast<space_translation>(space.extension);
 }
 
 space_translation::space_translation(std::unique_ptr<arena> memory, address_space& space)
-    : memory_(std::move(memory)), cache_(*memory_, space) {
-  space.code.exclude(memory_->range());
+    : memory_(std::move(memory)), code_(space.code), rules_(*memory_), cache_(*memory_, space) {
+  code_.exclude(memory_->code_range());
+  for (const auto& [start, region] : code_.regions()) rules_.guard(region.range, region.file);
   for (const std::uint64_t address : space.breakpoints.addresses()) breakpoint_added(address);
 }
 
 result<thread_buffer*> space_translation::add_thread(traced_thread& thread, record_log& log) {
-  const thread_slot slot = BTS_TRY(memory_->take_slot(thread));
+  // Threads that were there before us may each have filters of their own.
+  if (!thread.born_traced) rules_.obey(thread.policy);
+  const shared<thread_slot> slot = BTS_TRY(memory_->take_slot(thread));
   return &buffers_.try_emplace(&log, *memory_, slot, cache_.edges(), log, thread.options)
               .first->second;
 }
@@ -35,6 +35,28 @@ void space_translation::make_room(traced_thread& thread) {
   thread.halt_others();
   for (auto& [log, buffer] : buffers_) buffer.drain();
   cache_.flush();
+}
+
+void space_translation::prepare_for(traced_thread& thread, const call_policy& future) {
+  memory_->prepare_for(thread, future);
+  rules_.obey(future);
+}
+
+void space_translation::keep_within(traced_thread& thread, std::uint64_t limit) {
+  if (!memory_->exceeds_share_of(limit)) return;
+  thread.halt_others();
+  for (auto& [log, buffer] : buffers_) {
+    buffer.leave_track();
+    buffer.drain();
+  }
+  memory_->shrink_to_share_of(thread, limit);
+  code_.exclude(memory_->code_range());
+  cache_.flush();
+}
+
+void space_translation::code_changed(address_range range) {
+  cache_.invalidate(range);
+  rules_.stop_guarding(range, code_);
 }
 
 bool space_translation::is_in_the_way(const system_call& call) const {
@@ -52,15 +74,16 @@ std::uint64_t space_translation::original_address(std::uint64_t address) const {
   if (!memory_->range().contains(address)) return address;
   const point* at = cache_.locate(address);
   if (at == nullptr) return 0;
-  return at->pc + (at->state == phase::copied ? address - memory_->address(at->start) : 0);
+  return at->pc + (at->state == stage::copied ? address - memory_->address(at->start) : 0);
 }
 
 void space_translation::withdraw(traced_thread& helper) {
+  for (auto& [log, buffer] : buffers_) buffer.drain();
   const auto keep_alive = std::move(helper.space->extension);
   withdrawn_ = true;
   buffers_.clear();
   memory_->unmap(helper);
-  helper.space->code.exclude({});
+  code_.exclude({});
 }
 
 }  // namespace bts::translate

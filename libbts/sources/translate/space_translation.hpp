@@ -2,7 +2,9 @@
 #pragma once
 
 #include <map>
+#include <memory>
 
+#include "sources/translate/call_rules.hpp"
 #include "sources/translate/code_cache.hpp"
 #include "sources/translate/thread_buffer.hpp"
 
@@ -14,6 +16,7 @@ class space_translation final : public space_extension {
  public:
   // The space's translation, which is set up through `thread` if it has none.
   static result<std::shared_ptr<space_translation>> of(traced_thread& thread);
+
   space_translation(std::unique_ptr<arena> memory, address_space& space);
 
   [[nodiscard]] arena& memory() const { return *memory_; }
@@ -26,16 +29,25 @@ class space_translation final : public space_extension {
   void make_room(traced_thread& thread);
   // Whether a system call would map over the arena, or change it.
   [[nodiscard]] bool is_in_the_way(const system_call& call) const;
+  // `thread` is about to install a seccomp filter, after which it has the policy `future`.
+  void prepare_for(traced_thread& thread, const call_policy& future);
+  // `thread` is about to set this limit on the address space.
+  void keep_within(traced_thread& thread, std::uint64_t limit);
   // Once withdrawn, it is of no more use, and its buffers are gone.
   [[nodiscard]] bool is_withdrawn() const { return withdrawn_; }
 
-  void code_changed(address_range range) override { cache_.invalidate(range); }
+  void code_found(address_range range, const file_identity& file) override {
+    rules_.guard(range, file);
+  }
+  void code_changed(address_range range) override;
   void breakpoint_added(std::uint64_t address) override { cache_.set_breakpoint(address, true); }
   [[nodiscard]] std::uint64_t original_address(std::uint64_t address) const override;
   void withdraw(traced_thread& helper) override;
 
  private:
   std::unique_ptr<arena> memory_;
+  code_tracker& code_;
+  call_rules rules_;
   code_cache cache_;
   std::map<const record_log*, thread_buffer> buffers_;
   bool withdrawn_ = false;

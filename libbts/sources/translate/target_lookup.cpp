@@ -3,6 +3,8 @@
 
 #include <algorithm>
 
+#include "sources/translate/routine.hpp"
+
 namespace bts::translate {
 namespace {
 
@@ -20,9 +22,9 @@ constexpr std::uint8_t return_part_bytes = 7;
 //     lea rsp, [rcx + 8]
 //     mov r10, [rcx]
 void emit_return_part(assembler& out) {
-  out.mark(phase::returning, 0);
+  out.mark(stage::returning, 0);
   out.emit({0x48, 0x8d, 0x61, 0x08, 0x4c, 0x8b, 0x11});
-  out.mark(phase::searching, 0);
+  out.mark(stage::searching, 0);
 }
 
 // The tables are aligned to their size, so a 16-bit move completes the index.
@@ -59,29 +61,41 @@ void target_lookup::reset_recent(std::uint64_t target) {
 void target_lookup::emit_search(assembler& out, offset on_miss) {
   emit_return_part(out);
   search_ = out.here();
-  emit_index(out, search_table);
-  out.emit({0x48, 0x8b, 0x0c, 0xcd, 0, 0, 0, 0});  //        mov rcx, [rcx * 8]
-  out.emit({0xeb, 0x09});                          //        jmp test
-  out.branch({0xe9}, on_miss);                     // miss:  jmp on_miss
-  out.emit({0x49, 0x8b, 0x4b, next_word * 8});     // next:  mov rcx, [r11 + next]
-  out.emit({if_zero, 0xf5});                       // test:  jrcxz miss
-  out.emit({0x49, 0x89, 0xcb});                    //        mov r11, rcx
-  out.emit({0x48, 0x8b, 0x09});                    //        mov rcx, [rcx + key]
-  out.emit({0x4a, 0x8d, 0x0c, 0x11});              //        lea rcx, [rcx + r10]
-  out.emit({unless_one, 0xee});                    //        loop next
-  out.emit({0x4d, 0x8b, 0x5b, landing_word * 8});  //        mov r11, [r11 + landing]
-  emit_index(out, return_table);
-  out.emit({0x4c, 0x89, 0x1c, 0xcd, 0, 0, 0, 0});   //        mov [rcx * 8], r11
-  out.emit({0x4d, 0x8d, 0x5b, return_part_bytes});  //       lea r11, [r11 + 7]
-  out.emit({0x4c, 0x89, 0x1c, 0xcd});               //        mov [rcx * 8 + jump table], r11
-  out.number<std::uint32_t>(jump_table - return_table);
-  out.emit({0x4c, 0x89, 0xd9});  //                          mov rcx, r11
-  out.load(reg::r11, offsetof(control_block, position));
-  out.emit({0xff, 0xe1});  //                                jmp rcx
+
+  routine code(out);
+  using namespace Xbyak::util;
+  const auto load_index = [&](offset table) {
+    code.mov(rcx, code.address(table) / 8);
+    code.mov(cx, r10w);
+  };
+  Xbyak::Label miss, next_node, test_node;
+  load_index(search_table);
+  code.mov(rcx, qword[rcx * 8]);
+  code.jmp(test_node);
+  code.L(miss);
+  code.jump_to(on_miss);
+  code.L(next_node);
+  code.mov(rcx, qword[r11 + next_word * 8]);
+  code.L(test_node);
+  code.jrcxz(miss);
+  code.mov(r11, rcx);
+  code.mov(rcx, qword[rcx + key_word * 8]);
+  code.lea(rcx, ptr[rcx + r10]);
+  code.loop(next_node);
+
+  // Both tables learn of the landing, and the thread goes there as a jump would.
+  code.mov(r11, qword[r11 + landing_word * 8]);
+  load_index(return_table);
+  code.mov(qword[rcx * 8], r11);
+  code.lea(r11, ptr[r11 + return_part_bytes]);
+  code.mov(qword[rcx * 8 + (jump_table - return_table)], r11);
+  code.mov(rcx, r11);
+  code.mov(r11, code.field(offsetof(control_block, position)));
+  code.jmp(rcx);
 }
 
 void target_lookup::emit_jump(assembler& out) const {
-  out.mark(phase::searching, 0);
+  out.mark(stage::searching, 0);
   emit_index(out, jump_table);
   out.emit({0xff, 0x24, 0xcd, 0, 0, 0, 0});  // jmp [rcx * 8]
 }
@@ -92,7 +106,7 @@ void target_lookup::emit_return(assembler& out, std::uint64_t pc) const {
   out.set(reg::r10, memory_.address(return_table) / 8);
   out.emit({0x66, 0x44, 0x8b, 0x14, 0x24});  // mov r10w, [rsp]
   out.emit({0x48, 0x89, 0xe1});              // mov rcx, rsp
-  out.mark(phase::before, pc, rcx_spilled | rsp_in_rcx);
+  out.mark(stage::before, pc, rcx_spilled | rsp_in_rcx);
   out.emit({0x4a, 0x8d, 0x24, 0xd5, 0, 0, 0, 0});  // lea rsp, [r10 * 8]
   out.emit({0xc3});                                // ret
 }

@@ -14,7 +14,7 @@ namespace bts::translate {
 
 class target_lookup {
  public:
-  static constexpr offset node_bytes = 24;
+  static constexpr std::size_t node_bytes = 24;
 
   explicit target_lookup(const arena& memory) : memory_(memory) {}
 
@@ -42,7 +42,7 @@ class target_lookup {
   void emit_search(assembler& out, offset on_miss);
 
   const arena& memory_;
-  offset search_ = 0;
+  offset search_{};
 };
 
 }  // namespace bts::translate

@@ -1,55 +1,73 @@
 // SPDX-License-Identifier: MIT
 #include "sources/translate/thread_buffer.hpp"
 
+#include <sys/mman.h>
+
 #include <algorithm>
 #include <array>
+#include <atomic>
 
 namespace bts::translate {
 namespace {
 
-constexpr std::uint64_t capacity = buffer_bytes / sizeof(raw_record);
-constexpr std::uint64_t first_lap = 1 << 14;
-// When every record is wanted, the tracer sets the pace, and works best from its cache.
-constexpr std::uint64_t longest_streamed_lap = 1 << 16;
+constexpr std::int64_t slot_capacity = sizeof(thread_slot::records) / sizeof(raw_record);
+// A few milliseconds of work, against which a stop is cheap.
+constexpr std::int64_t longest_lap = 1 << 21;
+// When the records are copied at each lap, the tracer works best from its cache.
+constexpr std::int64_t copied_lap = 1 << 16;
+constexpr std::uint64_t laps_before_track = 3;
+
+// A reader needs some time to copy the ring before the running thread overwrites what it wants.
+std::uint64_t ring_capacity(std::int64_t kept) {
+  const std::uint64_t records = std::max(kept + kept / 4, copied_lap);
+  return page_ceiling(records * sizeof(raw_record)) / sizeof(raw_record);
+}
 
 }  // namespace
 
-thread_buffer::thread_buffer(arena& memory, thread_slot slot, const edge_table& edges,
+thread_buffer::thread_buffer(arena& memory, shared<thread_slot> slot, const edge_table& edges,
                              record_log& log, const session_options& options)
     : memory_(memory),
       slot_(slot),
       edges_(edges),
       log_(log),
-      kept_(options.sink != nullptr ? UINT64_MAX : options.ring_records),
-      longest_lap_(options.sink != nullptr ? longest_streamed_lap : capacity) {
-  if (options.watermark != 0) longest_lap_ = std::min(longest_lap_, options.watermark);
-  lap_ = std::min(first_lap, longest_lap_);
-  taken_ = written_ = capacity - lap_;
-  control().position = address_of(written_);
+      kept_(options.sink != nullptr ? INT64_MAX / 2 : static_cast<index>(options.ring_records)),
+      longest_lap_(options.watermark != 0
+                       ? static_cast<index>(std::min<std::uint64_t>(options.watermark, longest_lap))
+                       : longest_lap),
+      wants_ring_(kept_ <= longest_lap && longest_lap_ == longest_lap) {
+  run_in_slot();
   log_.set_backlog(this);
 }
 
 thread_buffer::~thread_buffer() {
-  drain();
   log_.set_backlog(nullptr);
-  memory_.return_slot(slot_, growth_);
+  if (track_ != nullptr) memory_.return_track(*track_);
+  memory_.return_slot(slot_);
 }
 
-std::uint64_t thread_buffer::address_of(std::uint64_t index) const {
-  return slot_.address + page_size + index * sizeof(raw_record);
+std::uint64_t thread_buffer::address_of(index at) const {
+  return records_.address + (std::max<index>(capacity_ - lap_, 0) + at) * sizeof(raw_record);
 }
 
-raw_record* thread_buffer::records() const {
-  return reinterpret_cast<raw_record*>(slot_.data + page_size);
+raw_record* thread_buffer::record_at(index at) const {
+  const index before_end = (lap_ - at) % capacity_;
+  return &records_.data[before_end == 0 ? 0 : capacity_ - before_end];
 }
 
 bool thread_buffer::advance_to(std::uint64_t position) {
-  if (position < address_of(written_) || position > address_of(capacity) ||
+  if (position < address_of(written_) || position > address_of(lap_) ||
       position % sizeof(raw_record) != 0) {
     return false;
   }
-  written_ = (position - address_of(0)) / sizeof(raw_record);
+  written_ = static_cast<index>((position - address_of(0)) / sizeof(raw_record));
   return true;
+}
+
+sequence_number thread_buffer::sequence_at(std::uint64_t position) {
+  const sequence_number total = log_.held().total;
+  position = std::clamp(position, address_of(0), address_of(written_));
+  return total - (address_of(written_) - position) / sizeof(raw_record);
 }
 
 void thread_buffer::settle(std::uint64_t position) {
@@ -59,37 +77,99 @@ void thread_buffer::settle(std::uint64_t position) {
 }
 
 raw_record* thread_buffer::pending() const {
-  return written_ < capacity ? &records()[written_] : nullptr;
+  return written_ < lap_ ? record_at(written_) : nullptr;
 }
 
-std::uint64_t thread_buffer::prepare() {
-  if (written_ == capacity) start_lap();
+std::uint64_t thread_buffer::prepare(traced_thread& thread) {
+  if (written_ == lap_) start_lap(thread);
   return control().position = address_of(written_);
 }
 
-void thread_buffer::start_lap() {
-  std::span<const raw_record> fresh(records() + taken_, written_ - taken_);
-  if (fresh.size() >= kept_) {
-    dropped_ += copied_.size() + left_in_place_ + fresh.size() - kept_;
-    copied_.clear();
-    fresh = fresh.last(kept_);
-    left_in_place_ = lap_ / 2 >= kept_ ? kept_ : 0;
-  } else if (copied_.size() >= std::min(kept_, capacity)) {
-    drain_copied();
-  }
-  if (left_in_place_ == 0) copied_.insert(copied_.end(), fresh.begin(), fresh.end());
+void thread_buffer::run_on(shared<raw_record> records, index capacity) {
+  records_ = records;
+  capacity_ = capacity;
+  lap_ = std::min(capacity * (is_ring() ? track_->mappings : 1),
+                  longest_lap_ < longest_lap ? longest_lap_ : INT64_MAX);
+  taken_ = written_ = 0;
+  control().position = address_of(0);
+}
 
-  const std::uint64_t more = std::min(lap_ / 4, longest_lap_ - lap_);
-  if (memory_.allow_growth(more * sizeof(raw_record))) {
-    growth_ += more * sizeof(raw_record);
-    lap_ += more;
+void thread_buffer::take_track(traced_thread& thread) {
+  if (track_ != nullptr || longest_lap_ <= slot_capacity) return;
+  copy_out();
+  const std::uint64_t capacity = wants_ring_ ? ring_capacity(kept_) : copied_lap;
+  track_ = memory_.take_track(thread, capacity,
+                              wants_ring_ ? std::max<std::uint64_t>(longest_lap / capacity, 1) : 1);
+  if (track_ == nullptr) return;
+  run_on(track_->records, static_cast<index>(capacity));
+  madvise(slot_.data->records, sizeof slot_.data->records, MADV_REMOVE);
+}
+
+void thread_buffer::leave_track() {
+  if (track_ == nullptr) return;
+  copy_out();
+  memory_.return_track(*std::exchange(track_, nullptr));
+  run_in_slot();
+}
+
+void thread_buffer::run_in_slot() {
+  run_on({slot_.address + offsetof(thread_slot, records), slot_.data->records}, slot_capacity);
+}
+
+void thread_buffer::start_lap(traced_thread& thread) {
+  ++laps_;
+  if (is_ring()) {
+    if (written_ - taken_ >= kept_) {
+      drop_copied(copied_.size());
+      copied_.shrink_to_fit();
+    }
+    // A mapping costs about as much as it saves in two laps.
+    if (laps_ % 2 == 0) arena::lengthen(thread, *track_);
+    const index taken = taken_ - lap_;
+    run_on(records_, capacity_);
+    taken_ = taken;
+    return;
   }
-  taken_ = written_ = capacity - lap_;
+  // A long ring, or a sink, would otherwise have its records twice.
+  if (std::ssize(copied_) >= longest_lap) drain_copied();
+  copy_out();
+  run_on(records_, capacity_);
+  if (laps_ % laps_before_track == 0) take_track(thread);
 }
 
 std::uint64_t thread_buffer::size() {
   advance_to(__atomic_load_n(&control().position, __ATOMIC_ACQUIRE));
-  return dropped_ + copied_.size() + left_in_place_ + written_ - taken_;
+  return dropped_ + copied_.size() + (written_ - taken_);
+}
+
+void thread_buffer::drop_copied(std::size_t count) {
+  dropped_ += count;
+  copied_.erase(copied_.begin(), copied_.begin() + static_cast<index>(count));
+}
+
+void thread_buffer::copy_out() {
+  size();
+  const index end = written_;
+  if (end - taken_ >= kept_) {
+    drop_copied(copied_.size());
+    dropped_ += end - kept_ - taken_;
+    taken_ = end - kept_;
+  }
+  const index first = taken_;
+  while (taken_ < end) {
+    const raw_record* start = record_at(taken_);
+    const index count = std::min(end - taken_, records_.data + capacity_ - start);
+    copied_.insert(copied_.end(), start, start + count);
+    taken_ += count;
+  }
+  if (is_ring()) {
+    // A running thread may have come round meanwhile. It writes one record ahead of its position.
+    std::atomic_thread_fence(std::memory_order_acquire);
+    size();
+    const index first_intact = std::min(written_ + 1 - capacity_, end);
+    if (first_intact > first) drop_copied(copied_.size() - (end - first_intact));
+  }
+  if (std::ssize(copied_) / 2 > kept_) drop_copied(copied_.size() - kept_);
 }
 
 void thread_buffer::drain_copied() {
@@ -104,27 +184,6 @@ void thread_buffer::drain_copied() {
     raw = raw.subspan(count);
   }
   copied_.clear();
-}
-
-void thread_buffer::copy_out() {
-  // Copy, then look again: if the thread has reached what was left in place, it is dropped below.
-  size();
-  if (written_ - taken_ < kept_) {
-    const raw_record* end = records() + capacity;
-    copied_.insert(copied_.end(), end - std::exchange(left_in_place_, 0), end);
-    size();
-  }
-  if (written_ - taken_ >= kept_) {
-    dropped_ += copied_.size() + std::exchange(left_in_place_, 0) + written_ - taken_ - kept_;
-    copied_.clear();
-    taken_ = written_ - kept_;
-  }
-  copied_.insert(copied_.end(), records() + taken_, records() + written_);
-  taken_ = written_;
-  if (copied_.size() / 2 > kept_) {
-    dropped_ += copied_.size() - kept_;
-    copied_.erase(copied_.begin(), copied_.end() - static_cast<std::ptrdiff_t>(kept_));
-  }
 }
 
 void thread_buffer::drain() {

@@ -4,7 +4,6 @@
 #include <sys/syscall.h>
 
 #include "sources/step/step_recorder.hpp"
-#include "sources/translate/call_filter.hpp"
 #include "sources/translate/recovery.hpp"
 #include "sources/translate/space_translation.hpp"
 #include "support/errors.hpp"
@@ -29,7 +28,7 @@ result<void> check_suitable(const traced_thread& thread, bool has_arena) {
       std::string_view::npos) {
     return make_error(error_code::unsupported, "it uses a shadow stack");
   }
-  if (!has_arena && !thread.policy.allows({SYS_memfd_create})) {
+  if (!has_arena && !may_share_memory(thread)) {
     return make_error(error_code::unsupported, "its seccomp filter may forbid memfd_create");
   }
   return {};
@@ -38,7 +37,9 @@ result<void> check_suitable(const traced_thread& thread, bool has_arena) {
 class translate_recorder final : public recorder {
  public:
   explicit translate_recorder(traced_thread& thread) : thread_(thread), native_(thread) {}
-  ~translate_recorder() override { leave_space(); }
+  ~translate_recorder() override {
+    if (space_) space_->remove_thread(native_.log());
+  }
 
   result<void> join_space();
   void step_until_exec() { handed_over_ = true; }
@@ -51,7 +52,7 @@ class translate_recorder final : public recorder {
   void paused(bool is_paused) override;
   void call_returned(const system_call& call) override;
   void executed() override;
-  void flush() override { native_.flush(); }
+  void flush() override;
   void finish(bool lost) override;
   thread_counters counters() override { return native_.counters(); }
   bool take_watermark() override { return native_.take_watermark(); }
@@ -61,7 +62,7 @@ class translate_recorder final : public recorder {
  private:
   // Why the thread left the cache. It holds only if the next thing to happen is run().
   struct departure {
-    phase state = phase::before;
+    stage state = stage::before;
     bool must_step = false;
     bool buffer_was_full = false;
     registers in_cache{};
@@ -69,8 +70,9 @@ class translate_recorder final : public recorder {
   };
 
   void leave_space();
+  void follow_gate(stage state);
   [[nodiscard]] bool can_use_cache() const;
-  [[nodiscard]] call_filter wanted_filter() const;
+  [[nodiscard]] bool must_see_every_call() const;
   result<void> step_natively();
   result<void> run_in_cache(const departure& left);
   result<void> enter(registers in_cache);
@@ -81,6 +83,7 @@ class translate_recorder final : public recorder {
   step_recorder native_;
   std::shared_ptr<space_translation> space_;
   thread_buffer* buffer_ = nullptr;
+  journal_reader journal_;
   bool handed_over_ = false;  // To stepping, until the next exec.
   bool in_cache_ = false;
   std::uint64_t own_gs_base_ = 0;
@@ -92,10 +95,18 @@ result<void> translate_recorder::join_space() {
   auto space = BTS_TRY(space_translation::of(thread_));
   buffer_ = BTS_TRY(space->add_thread(thread_, native_.log()));
   space_ = std::move(space);
+  journal_.start(buffer_->journal());
   return {};
 }
 
+void translate_recorder::flush() {
+  if (in_cache_ && !space_->is_withdrawn()) journal_.read(thread_, *buffer_);
+  native_.flush();
+}
+
 void translate_recorder::leave_space() {
+  flush();
+  in_cache_ = false;
   if (space_) space_->remove_thread(native_.log());
   space_.reset();
   departure_ = {};
@@ -142,34 +153,36 @@ result<void> translate_recorder::step_natively() {
     } else if (space_->is_in_the_way(call)) {
       thread_.keep_others_native();
       space_->withdraw(thread_);
+    } else if (const auto limit = address_space_limit_set_by(call, thread_)) {
+      space_->keep_within(thread_, *limit);
     } else if (call_policy future = thread_.policy; future.note(call, thread_.space->memory)) {
-      space_->memory().prepare_for(thread_, future);
-      stop_fatal_calls(space_->memory(), future);
+      if (!future.allows_any(SYS_mremap)) buffer_->take_track(thread_);
+      space_->prepare_for(thread_, future);
     }
   }
   return native_.step();
 }
 
-call_filter translate_recorder::wanted_filter() const {
-  if (thread_.shield.holds_any() || thread_.shield.defers_any() || thread_.process->ignored != 0 ||
-      thread_.policy.looks_at_address() || thread_.options.schedule_records) {
-    return call_filter::everything;
-  }
-  return thread_.shield.hidden() != 0 ? call_filter::masked : call_filter::usual;
+// A signal that the shield keeps from the thread is due at its next call, and one that it ignores
+// must really be ignored by then. The gate's own accesses would fire watchpoints.
+bool translate_recorder::must_see_every_call() const {
+  return thread_.shield.holds_any() || thread_.shield.defers_any() ||
+         thread_.process->ignored != 0 || thread_.policy.looks_at_address() ||
+         thread_.options.schedule_records || !thread_.space->watchpoints.empty();
 }
 
 result<void> translate_recorder::run_in_cache(const departure& left) {
   BTS_TRY(thread_.shield.hide(thread_.task, tracer_signals));
   code_cache& cache = space_->cache();
   const bool can_go_back = left.cache_version == cache.version();
-  if (left.state == phase::filtered) {
+  if (left.state == stage::filtered) {
     const system_call call = call_about_to_run(thread_.task.regs());
-    if (!can_go_back || wanted_filter() == call_filter::everything || !is_harmless(call, thread_) ||
+    if (!can_go_back || must_see_every_call() || !is_harmless(call, thread_) ||
         space_->is_in_the_way(call)) {
       return step_natively();
     }
     registers past_trap = left.in_cache;
-    ++past_trap.rip;
+    past_trap.rip = space_->memory().address(cache.gate().pass());
     return enter(past_trap);
   }
   if (left.buffer_was_full && can_go_back) return enter(left.in_cache);
@@ -178,24 +191,30 @@ result<void> translate_recorder::run_in_cache(const departure& left) {
   registers regs = thread_.task.regs();
   const offset body =
       cache.translate(thread_.task.tid(), regs.rip, left.state, native_.rseq().signature());
-  if (body == 0) return step_natively();
+  if (body == offset::none) return step_natively();
   regs.rip = space_->memory().address(body);
   return enter(regs);
 }
 
 result<void> translate_recorder::enter(registers in_cache) {
+  in_cache.r11 = buffer_->prepare(thread_);
+  in_cache.gs_base = buffer_->control_address();
+
   const registers& own = thread_.task.regs();
   const std::uint64_t announcement = native_.rseq().announcement_address();
   control_block& control = buffer_->control();
   control.r10 = own.r10;
   control.r11 = own.r11;
   control.question = 0;
-  control.call_filter = filter_address(space_->memory(), wanted_filter());
+  control.own_address = in_cache.gs_base;
+  control.gs_base = own.gs_base;
+  control.call.stops_all = must_see_every_call();
+  control.call.keeps_output = thread_.keeps_output();
+  control.call.hidden_signals = thread_.shield.hidden();
+  control.call.touched_mask = 0;
   control.rseq_key = -announcement;
   control.rseq_key_from_fs = own.fs_base - announcement;
   own_gs_base_ = own.gs_base;
-  in_cache.r11 = buffer_->prepare();
-  in_cache.gs_base = buffer_->control_address();
   thread_.task.edit_regs() = in_cache;
   in_cache_ = true;
   BTS_TRY(thread_.task.resume(PTRACE_CONT));
@@ -232,6 +251,7 @@ stop_owner translate_recorder::leave_cache() {
   registers& regs = task.edit_regs();
   regs.gs_base = own_gs_base_;
   const recovered found = recover(regs, space_->memory(), cache, *buffer_, thread_.space->memory);
+  follow_gate(found.state);
 
   siginfo_t info = task.signal_info();
   if (task.last_stop() != stop_kind::signal || !task.faulted()) return stop_owner::program;
@@ -257,35 +277,50 @@ stop_owner translate_recorder::leave_cache() {
 
   regs.eflags &= ~resume_flag;
   departure_ = {found.state, found.must_step, false, in_cache, cache.version()};
-  const bool trapped =
-      cache.locate(in_cache.rip) != nullptr &&
-      *space_->memory().data(in_cache.rip - space_->memory().address(0)) == trap_opcode;
+  if (found.state > stage::filtered && is_in_gate(found.state)) return stop_owner::source;
+  const arena& memory = space_->memory();
+  const bool trapped = cache.locate(in_cache.rip) != nullptr &&
+                       *memory.data(memory.offset_of(in_cache.rip)) == trap_opcode;
   if (trapped) {
     serve_trap(found, in_cache.rip);
   } else if (buffer_->pending() == nullptr &&
              reinterpret_cast<std::uint64_t>(info.si_addr) == in_cache.r11 &&
              in_cache.r11 == buffer_->control().position) {
     departure_.buffer_was_full = true;
-  } else if (found.state < phase::calling) {
+  } else if (found.state < stage::calling) {
     // If the fault is the program's, it comes again, with all its details right.
     departure_.must_step = true;
   }
-  if (found.state >= phase::returning) cache.lookup().reset_recent(regs.rip);
+  if (found.state >= stage::returning) cache.lookup().reset_recent(regs.rip);
   return stop_owner::source;
+}
+
+// Catches up with the system calls that the thread has made since it last stopped.
+void translate_recorder::follow_gate(stage state) {
+  const tracee& task = thread_.task;
+  journal_.read(thread_, *buffer_);
+  const bool was_refused = task.last_stop() == stop_kind::signal && task.faulted() &&
+                           task.signal_info().si_signo == SIGSYS;
+  if ((state == stage::gate_returned && !was_refused) || state == stage::gate_following_up) {
+    follow_up_call(thread_, *buffer_);
+  }
+  const gate_frame& frame = buffer_->control().call;
+  if (frame.touched_mask != 0)
+    thread_.shield.note_mask_changed(frame.hidden_signals & tracer_signals);
 }
 
 void translate_recorder::serve_trap(const recovered& found, std::uint64_t address) {
   code_cache& cache = space_->cache();
   const std::uint64_t pc = thread_.task.regs().rip;
-  const auto at = static_cast<offset>(address - space_->memory().address(0));
-  if (found.state == phase::native) {
+  const offset at = space_->memory().offset_of(address);
+  if (found.state == stage::native) {
     departure_.must_step = true;
     // What it could not translate may have been rewritten since.
     const code_region* mapping = thread_.space->code.find(pc);
     if (mapping != nullptr && mapping->can_change) cache.invalidate_around(at);
   }
-  if (found.state == phase::stale) cache.invalidate_around(at);
-  if (found.state == phase::breakpoint)
+  if (found.state == stage::stale) cache.invalidate_around(at);
+  if (found.state == stage::breakpoint)
     cache.set_breakpoint(pc, thread_.space->breakpoints.contains(pc));
 }
 
@@ -301,7 +336,7 @@ void translate_recorder::call_returned(const system_call& call) {
 
 void translate_recorder::executed() {
   leave_space();
-  in_cache_ = handed_over_ = false;
+  handed_over_ = false;
   native_.executed();
 }
 
