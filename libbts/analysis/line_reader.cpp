@@ -17,7 +17,8 @@ std::optional<fetched_instruction> try_decoding(std::span<const std::uint8_t> co
   instruction decoded;
   if (code.empty() || !decode(code, address, is_32_bit, decoded)) return std::nullopt;
   const branch_kind kind = decoded.kind;
-  fetched_instruction found{.length = decoded.zydis.length, .kind = kind};
+  fetched_instruction found{
+      .length = decoded.zydis.length, .kind = kind, .is_far = decoded.is_far()};
   found.can_fall_through =
       kind == branch_kind::conditional || (kind == branch_kind::unknown && !always_faults(decoded));
   if (kind == branch_kind::conditional || kind == branch_kind::jump || kind == branch_kind::call)
@@ -46,8 +47,8 @@ void line_reader::cover(std::uint64_t start, std::uint64_t end) {
 fetched_instruction line_reader::fetch(std::uint64_t address) {
   if (address - window_start_ >= window_.size()) move_to(address);
   if (!state_.mapping) return {.status = fetch_status::unmapped};
-  const auto found =
-      try_decoding(window_.subspan(address - window_start_), address, state_.is_32_bit);
+  const auto found = try_decoding(window_.subspan(address - window_start_), address,
+                                  state_.is_32_bit != other_mode_);
   return found ? *found : fetch_across_windows(address);
 }
 
@@ -59,7 +60,8 @@ fetched_instruction line_reader::fetch_across_windows(std::uint64_t address) {
       return {.status = state_.mapping ? fetch_status::unavailable : fetch_status::invalid};
     const auto more = window_.first(std::min(window_.size(), max_instruction_length));
     joined.insert(joined.end(), more.begin(), more.end());
-    if (const auto found = try_decoding(joined, address, state_.is_32_bit)) return *found;
+    if (const auto found = try_decoding(joined, address, state_.is_32_bit != other_mode_))
+      return *found;
   }
   return {.status = fetch_status::invalid};
 }

@@ -21,6 +21,7 @@ struct fetched_instruction {
   std::uint8_t length = 0;
   branch_kind kind = branch_kind::unknown;  // If it is no branch.
   bool can_fall_through = false;
+  bool is_far = false;                  // A branch that may change between 32-bit and 64-bit code.
   std::optional<std::uint64_t> target;  // Of a direct branch.
 };
 
@@ -30,6 +31,8 @@ class line_reader {
   line_reader(resolver::implementation& code, thread_id thread, sequence_number sequence)
       : code_(code), thread_(thread), sequence_(sequence) {}
 
+  // Takes 64-bit code for 32-bit code, and the other way round.
+  void use_other_mode() { other_mode_ = true; }
   fetched_instruction fetch(std::uint64_t address);
   // Notes the instructions from `start` to `end` as read, without decoding them.
   void cover(std::uint64_t start, std::uint64_t end);
@@ -51,6 +54,7 @@ class line_reader {
   std::span<const std::uint8_t> window_;
   sequence_range valid_ = all_time;
   bool ambiguous_ = false;
+  bool other_mode_ = false;
   std::uint64_t version_ = 0;
 };
 

@@ -59,8 +59,9 @@ verdict check_branch(line_reader& reader, const record& taken) {
 
 class verifier {
  public:
-  verifier(resolver::implementation& code, thread_id thread, std::size_t max_breaks)
-      : code_(code), thread_(thread), max_breaks_(max_breaks) {}
+  verifier(resolver::implementation& code, thread_id thread, std::size_t max_breaks,
+           bool starts_late)
+      : code_(code), thread_(thread), max_breaks_(max_breaks), may_change_mode_(starts_late) {}
 
   void on_records(sequence_number sequence, std::span<const record> records) {
     for (const record& entry : records) {
@@ -79,7 +80,8 @@ class verifier {
     if (!cut) return;
     if (cut->end && !was_removed(happened.sequence)) {
       line_reader reader(code_, thread_, happened.sequence);
-      const verdict line = check_line(reader, start_, *cut->end);
+      const verdict line =
+          in_either_mode(reader, *cut->end, [&] { return check_line(reader, start_, *cut->end); });
       if (line.result == outcome::broken && !reader.ambiguous())
         add_break(happened.sequence, line, *cut->end, std::nullopt);
     }
@@ -102,11 +104,26 @@ class verifier {
     start_ = taken.to();
   }
 
+  // A trace does not say which mode a far branch has led to. From then on, a line in the lowest
+  // 4 GiB is broken only if it is so both as 64-bit and as 32-bit code.
+  template <typename Check>
+  verdict in_either_mode(line_reader& reader, std::uint64_t end, Check check) const {
+    const verdict usual = check();
+    if (usual.result != outcome::broken || !may_change_mode_ || end > UINT32_MAX) return usual;
+    reader.use_other_mode();
+    const verdict other = check();
+    return other.result == outcome::holds ? other : usual;
+  }
+
   [[gnu::noinline]] verdict judge(sequence_number sequence, const record& taken) {
     line_reader reader(code_, thread_, sequence);
-    verdict step = check_line(reader, start_, taken.from());
-    if (step.result != outcome::broken)
-      if (const verdict end = check_branch(reader, taken); end.result != outcome::holds) step = end;
+    verdict step = in_either_mode(reader, taken.from(), [&] {
+      const verdict line = check_line(reader, start_, taken.from());
+      if (line.result == outcome::broken) return line;
+      const verdict end = check_branch(reader, taken);
+      return end.result != outcome::holds ? end : line;
+    });
+    may_change_mode_ |= reader.fetch(taken.from()).is_far;
     if (step.result == outcome::broken && reader.ambiguous()) step.result = outcome::ambiguous;
     step.recorded_kind = taken.kind();
     step.valid_until = reader.valid().total;
@@ -130,6 +147,7 @@ class verifier {
   resolver::implementation& code_;
   thread_id thread_;
   std::size_t max_breaks_;
+  bool may_change_mode_;  // It has taken a far branch, or may have before its history begins.
   std::uint64_t start_ = unknown_start;
   flat_map<line_step, verdict> steps_;
   verification found_;
@@ -138,7 +156,8 @@ class verifier {
 }  // namespace
 
 verification verify(resolver& code, thread_id thread, std::size_t max_breaks) {
-  verifier checker(code.internals(), thread, max_breaks);
+  verifier checker(code.internals(), thread, max_breaks,
+                   code.source().records(thread).range().oldest > 0);
   timeline(code.source(), thread).slice(all_time).replay(checker);
   return checker.finish();
 }

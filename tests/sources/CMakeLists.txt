@@ -8,4 +8,4 @@ target_compile_definitions(source_harness PRIVATE BTS_BUILD_DIR="${PROJECT_BINAR
 file(GLOB tests CONFIGURE_DEPENDS *_test.cpp)
 bts_add_test(sources_test ${tests})
 target_link_libraries(sources_test PRIVATE source_harness)
-add_dependencies(sources_test labelled_programs subjects)
+add_dependencies(sources_test labelled_programs subjects btstrace)

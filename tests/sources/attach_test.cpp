@@ -3,8 +3,6 @@
 #include <fcntl.h>
 #include <sys/wait.h>
 
-#include <bts/verify.hpp>
-
 #include "sources/harness.hpp"
 #include "support/proc_files.hpp"
 
@@ -13,28 +11,8 @@ namespace {
 
 class attaching : public ::testing::TestWithParam<source_kind> {
  protected:
-  void SetUp() override {
-    int input[2];
-    int output[2];
-    ASSERT_EQ(pipe2(input, O_CLOEXEC) | pipe2(output, O_CLOEXEC), 0);
-    const std::string program = subject_program("workers");
-    pid_ = fork();
-    if (pid_ == 0) {
-      dup2(input[0], STDIN_FILENO);
-      dup2(output[1], STDOUT_FILENO);
-      execl(program.c_str(), "workers", nullptr);
-      _exit(127);
-    }
-    input_ = input[1];
-    close(input[0]);
-    close(output[1]);
-    char ready = 0;
-    ASSERT_EQ(read(output[0], &ready, 1), 1);
-    close(output[0]);
-  }
-
   void TearDown() override {
-    close(input_);
+    subject_.close_input();
     int status = -1;
     EXPECT_EQ(waitpid(pid_, &status, 0), pid_);
     EXPECT_EQ(status, expected_status_);
@@ -56,18 +34,8 @@ class attaching : public ::testing::TestWithParam<source_kind> {
     }
   }
 
-  static void expect_whole(const session& traced) {
-    resolver code(traced);
-    for (const thread_info& thread : traced.threads()) {
-      const verification checked = verify(code, thread.id);
-      EXPECT_EQ(checked.break_count, 0U);
-      EXPECT_EQ(checked.gaps, 0U);
-      EXPECT_EQ(checked.without_code, 0U);
-    }
-  }
-
-  pid_t pid_ = 0;
-  int input_ = -1;
+  running_subject subject_{"workers"};
+  pid_t pid_ = subject_.pid();
   int expected_status_ = 0;
 };
 
@@ -80,7 +48,7 @@ TEST_P(attaching, many_rounds_leave_nothing_behind) {
     EXPECT_GE(traced.threads().size(), 4U);
     run_until(traced, GetParam() == source_kind::translate ? round * 200 : round * 20);
     must(traced.detach());
-    expect_whole(traced);
+    expect_whole_trace(traced);
   }
   EXPECT_EQ(must(read_whole_file(proc_path(pid_, "maps"))).find("memfd:"), std::string::npos);
   EXPECT_LE(numbered_entries(proc_path(pid_, "fd")).size(), descriptors + 1);  // Its epoll.
@@ -100,6 +68,21 @@ TEST_P(attaching, a_stopped_process_stays_stopped) {
   expected_status_ = SIGKILL;
 }
 
+class attaching_late : public ::testing::TestWithParam<source_kind> {};
+
+TEST_P(attaching_late, sees_the_ways_in_which_code_could_be_written_already) {
+  for (const char* way : {"memory", "descriptor", "mapping"}) {
+    SCOPED_TRACE(way);
+    running_subject subject("old_doors", way);
+    session traced = must(session::attach(subject.pid(), {.source = GetParam()}));
+    subject.close_input();
+    EXPECT_EQ(run_to_end(traced), 0);
+    expect_whole_trace(traced);
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(sources, attaching_late, ::testing::ValuesIn(sources_under_test()),
+                         source_label);
 INSTANTIATE_TEST_SUITE_P(sources, attaching, ::testing::ValuesIn(sources_under_test()),
                          source_label);
 

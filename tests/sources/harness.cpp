@@ -8,6 +8,8 @@
 #include <algorithm>
 #include <sstream>
 
+#include <bts/verify.hpp>
+
 #include "support/errors.hpp"
 #include "support/unique_fd.hpp"
 
@@ -82,6 +84,44 @@ void run_to_breakpoint(session& traced, std::uint64_t address) {
 
 void fix_addresses() {
   personality(ADDR_NO_RANDOMIZE);
+}
+
+void expect_whole_trace(const trace& recorded) {
+  resolver code(recorded);
+  for (const thread_info& thread : recorded.threads()) {
+    SCOPED_TRACE("thread " + std::to_string(static_cast<unsigned>(thread.id)));
+    const verification checked = verify(code, thread.id);
+    EXPECT_EQ(checked.break_count, 0U) << "the first at record " << checked.breaks[0].sequence;
+    EXPECT_EQ(checked.gaps, 0U);
+    EXPECT_EQ(checked.without_code, 0U);
+    const std::span events = recorded.events(thread.id);
+    const auto* ended = std::get_if<thread_ended>(&events.back().what);
+    EXPECT_EQ(ended != nullptr, thread.ended);
+    if (ended != nullptr && ended->pc != 0) {
+      EXPECT_NE(code.locate(thread.id, events.back().sequence, ended->pc).mapping, nullptr);
+    }
+  }
+}
+
+running_subject::running_subject(const std::string& name, const char* argument) {
+  int input[2];
+  int output[2];
+  if ((pipe2(input, O_CLOEXEC) | pipe2(output, O_CLOEXEC)) != 0)
+    throw std::runtime_error("no pipe");
+  const std::string program = subject_program(name);
+  pid_ = fork();
+  if (pid_ == 0) {
+    dup2(input[0], STDIN_FILENO);
+    dup2(output[1], STDOUT_FILENO);
+    execl(program.c_str(), name.c_str(), argument, nullptr);
+    _exit(127);
+  }
+  input_ = unique_fd(input[1]);
+  const unique_fd from_subject(output[0]);
+  close(input[0]);
+  close(output[1]);
+  char ready = 0;
+  if (read(from_subject.get(), &ready, 1) != 1) throw std::runtime_error(name + " did not start");
 }
 
 std::string first_difference(const std::vector<record>& actual,

@@ -11,6 +11,8 @@
 
 #include <bts/session.hpp>
 
+#include "support/unique_fd.hpp"
+
 namespace bts::testing {
 
 // The value of a result; an error fails the test.
@@ -42,6 +44,24 @@ void run_to_breakpoint(session& traced, std::uint64_t address);
 void fix_addresses();
 
 std::vector<record> oldest_first(const history& records);
+// Fails the test if a thread's trace has a gap or a break, lacks code, or has an event at an
+// address where the program had none.
+void expect_whole_trace(const trace& recorded);
+
+// A subject that runs untraced, with pipes for its input and output.
+class running_subject {
+ public:
+  // Returns once it has written a byte. The caller waits for it.
+  explicit running_subject(const std::string& name, const char* argument = nullptr);
+
+  [[nodiscard]] pid_t pid() const { return pid_; }
+  void close_input() { input_.reset(); }
+
+ private:
+  pid_t pid_ = 0;
+  unique_fd input_;
+};
+
 // Empty if there is none.
 std::string first_difference(const std::vector<record>& actual,
                              const std::vector<record>& expected);

@@ -31,9 +31,11 @@ target_link_libraries(subject_lazy_binding PRIVATE m)
 target_link_options(subject_lazy_binding PRIVATE LINKER:-z,lazy)
 target_link_libraries(subject_uring PRIVATE uring)
 
-add_executable(subject_narrow narrow.S)
-target_compile_options(subject_narrow PRIVATE -m32)
-target_link_options(subject_narrow PRIVATE -m32 -nostdlib -static)
-set_target_properties(subject_narrow PROPERTIES
-  OUTPUT_NAME narrow RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR} LINKER_LANGUAGE C)
-add_dependencies(subjects subject_narrow)
+foreach(name narrow narrow_exec)
+  add_executable(subject_${name} ${name}.S)
+  target_compile_options(subject_${name} PRIVATE -m32)
+  target_link_options(subject_${name} PRIVATE -m32 -nostdlib -static)
+  set_target_properties(subject_${name} PROPERTIES
+    OUTPUT_NAME ${name} RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR} LINKER_LANGUAGE C)
+  add_dependencies(subjects subject_${name})
+endforeach()

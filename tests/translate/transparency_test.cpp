@@ -72,7 +72,7 @@ INSTANTIATE_TEST_SUITE_P(subjects, repeatable,
                          ::testing::Values("nested_signals", "edited_context", "own_stepping",
                                            "forks", "vforks", "spawns", "long_jumps", "contexts",
                                            "lazy_binding", "changing_code", "own_gs",
-                                           "raised_faults"),
+                                           "raised_faults", "gated_calls"),
                          subject_label);
 
 class unrepeatable : public ::testing::TestWithParam<std::string> {};
