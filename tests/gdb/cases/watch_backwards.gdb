@@ -9,4 +9,4 @@ echo backwards\n
 #> ^backwards$
 reverse-continue
 #> watchpoint on 0x[0-9a-f]+ can't trigger in the history
-#> No more reverse-execution history
+#> in _start \(\)
