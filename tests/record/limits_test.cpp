@@ -9,6 +9,7 @@
 #include <sys/wait.h>
 
 #include <csignal>
+#include <filesystem>
 
 #include "record/recording.hpp"
 
@@ -96,14 +97,28 @@ TEST_P(recording_by_source, a_lack_of_memory_ends_the_recording_but_not_the_prog
     EXPECT_EQ(ended.out, "pong\n");
     // Whether the heap or a mapping is refused first depends on the room that the heap has left.
     const auto refused_mapping = HasSubstr("Cannot allocate memory");
-    EXPECT_THAT(ended.err,
-                testing::AnyOf(HasSubstr("ran out of memory; raise its limits"), refused_mapping));
+    EXPECT_THAT(ended.err, testing::AnyOf(HasSubstr("Cannot allocate memory"), refused_mapping));
     EXPECT_FALSE(saved().records({}).empty());
-    EXPECT_THAT(saved().run().failures,
-                testing::Contains(testing::AnyOf(HasSubstr("out of memory"), refused_mapping)));
+    EXPECT_THAT(saved().run().failures, testing::Contains(testing::AnyOf(
+                                            HasSubstr("Cannot allocate memory"), refused_mapping)));
   }
 }
 #endif
+
+TEST_P(recording_by_source, a_lack_of_descriptors_ends_the_recording_but_not_the_program) {
+  process recorder(record({subject}));
+  recorder.send("l");
+  ask_pid(recorder);
+  const std::filesystem::directory_iterator held("/proc/" + std::to_string(recorder.pid()) + "/fd");
+  set_limit(recorder.pid(), RLIMIT_NOFILE, std::ranges::distance(held) + 4);
+  recorder.send("fp");
+  const ending ended = recorder.finish();
+  EXPECT_EQ(ended.status, 125);
+  EXPECT_EQ(ended.out, "pong\n");
+  EXPECT_THAT(ended.err, HasSubstr("run out of descriptors"));
+  EXPECT_EQ(hottest_count(saved()), loop_branches);
+  EXPECT_THAT(saved().run().failures, testing::Contains(HasSubstr("descriptors")));
+}
 
 TEST_F(recording, takes_all_the_descriptors_that_it_may_have) {
   rlimit descriptors{};
@@ -145,8 +160,9 @@ void refuse_ptrace_request(unsigned request) {
 }
 
 TEST_P(recording_by_source, doctor_says_that_it_works_only_if_it_does) {
-  for (const unsigned request : {PTRACE_SEIZE, PTRACE_SETREGS, PTRACE_SINGLESTEP, PTRACE_GETSIGINFO,
-                                 PTRACE_GET_SYSCALL_INFO}) {
+  for (const unsigned request :
+       {PTRACE_SEIZE, PTRACE_SETOPTIONS, PTRACE_GETREGS, PTRACE_SETREGS, PTRACE_SYSCALL,
+        PTRACE_CONT, PTRACE_SINGLESTEP, PTRACE_GETSIGINFO, PTRACE_GET_SYSCALL_INFO}) {
     const auto sandbox = [request] { refuse_ptrace_request(request); };
     const std::string report = run({tool, "doctor"}, "", sandbox).out;
     if (testing::Value(report, testing::ContainsRegex(source + " +works"))) {

@@ -1,22 +1,18 @@
 // SPDX-License-Identifier: MIT
 #include "record/resources.hpp"
 
-#include <fcntl.h>
 #include <sys/mman.h>
 
 #include <array>
-#include <cerrno>
-
-#include "support/unique_fd.hpp"
+#include <utility>
 
 namespace bts::tool {
 namespace {
 
-// Each half is about twice what saving a thread takes: a block of records and its compressor.
+// Either half is enough to save a thread: a block of records and its compressor.
 constexpr std::size_t half_reserve_bytes = std::size_t{8} << 20;
 
 std::array<void*, 2> spare_memory{MAP_FAILED, MAP_FAILED};
-std::array<unique_fd, 4> spare_descriptors;
 bool memory_ran_out = false;
 
 void free_spare(void*& half) {
@@ -36,7 +32,6 @@ reserves::reserves() {
   getrlimit(RLIMIT_NOFILE, &inherited_descriptors_);
   const rlimit most{inherited_descriptors_.rlim_max, inherited_descriptors_.rlim_max};
   setrlimit(RLIMIT_NOFILE, &most);
-  for (unique_fd& spare : spare_descriptors) spare = unique_fd(open("/", O_PATH | O_CLOEXEC));
   // The pages are never touched, so they count against the limits but take no memory.
   for (void*& half : spare_memory)
     half = mmap(nullptr, half_reserve_bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS,
@@ -55,12 +50,6 @@ result<void> reserves::status() {
 
 void reserves::release() {
   for (void*& half : spare_memory) free_spare(half);
-  for (unique_fd& spare : spare_descriptors) spare.reset();
-}
-
-error out_of_memory() {
-  return {error_code::limit_exceeded, "btstrace ran out of memory",
-          "raise its limits (ulimit -v, ulimit -d), or keep fewer records with --last", ENOMEM};
 }
 
 }  // namespace bts::tool

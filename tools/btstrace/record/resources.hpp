@@ -8,9 +8,11 @@
 
 #include <bts/error.hpp>
 
+#include "support/headroom.hpp"
+
 namespace bts::tool {
 
-// Sets aside what detaching and saving the trace will need, and raises the soft limit on
+// Sets aside the memory that detaching and saving the trace will need, and raises the soft limit on
 // descriptors, of which a session holds some for each process.
 //
 // The first allocation that fails gets half of the memory, and so most often succeeds after all.
@@ -26,14 +28,12 @@ class reserves {
 
   // Fails once memory has run out.
   static result<void> status();
-  // Frees all that is set aside.
+  // Frees the memory.
   static void release();
 
  private:
   rlimit inherited_descriptors_{};
 };
-
-error out_of_memory();
 
 // Runs `work`, which returns a result, and turns a lack of memory into its error.
 template <typename Work>
