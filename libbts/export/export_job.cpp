@@ -185,8 +185,8 @@ const std::string& export_job::label_of(const place& where) {
 }  // namespace exporting
 
 std::string_view name(export_format format) {
-  constexpr std::array names{"perfetto", "folded",  "callgrind",    "drcov",
-                             "bolt",     "autofdo", "llvm-profgen", "autofdo-offsets"};
+  constexpr std::array names{"perfetto", "folded",       "callgrind",       "drcov", "bolt",
+                             "autofdo",  "llvm-profgen", "autofdo-offsets", "lcov"};
   static_assert(names.size() == std::size(all_export_formats));
   return names[static_cast<std::size_t>(format)];
 }
@@ -224,6 +224,13 @@ result<export_summary> export_trace(resolver& code, const export_options& option
     case export_format::autofdo_offsets:
     case export_format::llvm_profgen:
       BTS_TRY(write_binary_profile(job));
+      break;
+    case export_format::lcov: {
+      lcov_report report;
+      const export_summary summary = BTS_TRY(report.add(code, options));
+      BTS_TRY(report.write(output));
+      return summary;
+    }
   }
   return job.finish();
 }

@@ -93,8 +93,12 @@ function_table& code_module::functions() {
 
 const std::vector<source_frame>& code_module::source_frames(std::uint64_t elf_address) {
   const auto [entry, is_new] = frames_by_address_.try_emplace(elf_address);
-  std::vector<source_frame>& frames = entry->second;
-  if (!is_new) return frames;
+  if (is_new) entry->second = read_source_frames(elf_address);
+  return entry->second;
+}
+
+std::vector<source_frame> code_module::read_source_frames(std::uint64_t elf_address) {
+  std::vector<source_frame> frames;
   const function_info* function = functions().find(elf_address);
   if (lines()) frames = lines()->find(elf_address, function);
   if (frames.empty() && go_table_) frames = go_table_->source_frames(elf_address);

@@ -38,6 +38,8 @@ class code_module : public module_info {
   function_table& functions();
   // As resolver::source_frames(). They last as long as the module.
   const std::vector<source_frame>& source_frames(std::uint64_t elf_address);
+  // The same, for a caller that asks about each address once: nothing is kept.
+  std::vector<source_frame> read_source_frames(std::uint64_t elf_address);
 
  private:
   // Null without debug information.

@@ -219,6 +219,13 @@ const function_info* function_table::find(std::uint64_t address) {
   return find_unnamed(address);
 }
 
+std::vector<const function_info*> function_table::all() {
+  std::vector<const function_info*> functions;
+  functions.reserve(symbols_.size());
+  for (const elf_symbol& symbol : symbols_) functions.push_back(describe(symbol));
+  return functions;
+}
+
 const unwind_table* function_table::unwinding() {
   if (!binary_) return nullptr;
   if (!unwinding_) unwinding_.emplace(*binary_);

@@ -33,6 +33,8 @@ class function_table {
                  const go_table* go_functions);
 
   const function_info* find(std::uint64_t address);
+  // Those that have a symbol, by address.
+  std::vector<const function_info*> all();
   // Null without the binary.
   const unwind_table* unwinding();
 

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 #pragma once
 
+#include <algorithm>
 #include <map>
 #include <memory>
 #include <string>
@@ -27,6 +28,13 @@ class module_set {
     const bool is_unknown_copy = !mapping.has_file && !has_identity(mapping);
     const std::tuple key(binary_key(mapping), is_unknown_copy, is_32_bit);
     return modules_.try_emplace(key, mapping, saved, finder_).first->second;
+  }
+
+  // `module` must be one of this set's.
+  code_module& own(const module_info& module) {
+    return std::ranges::find(modules_, &module,
+                             [](const auto& entry) -> const module_info* { return &entry.second; })
+        ->second;
   }
 
   // Null if the process has no JIT map.

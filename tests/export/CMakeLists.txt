@@ -14,4 +14,4 @@ endfunction()
 
 add_export_test(pie pie bfd stacks size_limit many_runs choice_of_binary)
 add_export_test(no-pie no-pie bfd track_of_each_thread choice_of_binary refusals odd_names)
-add_export_test(lld pie lld)
+add_export_test(lld pie lld lcov)

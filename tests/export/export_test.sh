@@ -187,6 +187,38 @@ check_many_runs() {
   has output ' 180000 +[0-9.]+ +60000 +60000 +leaf '
 }
 
+# Prints "FUNCTION COUNT" and "LINE COUNT" from the tracefile of one source, sorted for join.
+counts_in() {
+  sed -nE 's/^FNDA:([0-9]+),(.*)/\2 \1/p; s/^DA:([0-9]+),([0-9]+).*/\1 \2/p' "$1" | sort
+}
+
+# On an example of zlib's, for two runs. gcov and DWARF differ on whether some lines hold code.
+check_lcov() {
+  local source=/usr/share/doc/zlib1g-dev/examples/enough.c symbols
+  gcc -O0 -g -o enough $source
+  gcc -O0 --coverage -o instrumented $source
+  for symbols in 12 20; do
+    ./instrumented $symbols 3 8 >/dev/null
+    "$tool" record -q --all -o enough.$symbols -- ./enough $symbols 3 8 >/dev/null
+  done
+  "$tool" export enough.12 enough.20 --format lcov -o ours.info
+  lcov --quiet --capture --directory . --output-file theirs.info 2>complaints
+  join <(counts_in ours.info) <(counts_in theirs.info) >both
+  (($(wc -l <both) * 100 >= $(counts_in theirs.info | wc -l) * 98)) || fail "lines are missing"
+  has both '^main 2 2$' '^[0-9]+ 0 0$'
+  awk '$2 != $3 { print; differs = 1 } END { exit differs }' both || fail "gcov counts otherwise"
+  genhtml --quiet --branch-coverage --output-directory html ours.info 2>complaints
+  [[ ! -s complaints && -s html/index.html ]] || fail "genhtml: $(<complaints)"
+
+  "$tool" export trace --format lcov -o optimised.info
+  has optimised.info '^FNDA:0,never$' '^FNDA:900,often$' '^FNDA:4,dive$' \
+    "^BRDA:$(grep -n 'round % 10' "$(dirname "$0")/subject.c" | cut -d: -f1),0,[01],100$"
+  strip -g enough
+  refused 'enough has no source lines; build it with -g' enough.12 --format lcov
+  refused 'only lcov takes several traces' trace trace --format folded
+  refused 'cannot read missing' trace missing --format lcov
+}
+
 check_choice_of_binary() {
   "$tool" export trace --format bolt --binary libc.so.6 >library
   has library "^F "

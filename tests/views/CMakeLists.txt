@@ -42,7 +42,7 @@ function(add_views_test name)
   set_tests_properties(views.${name} PROPERTIES TIMEOUT 600)
 endfunction()
 
-foreach(group calls output pack report symbols toolchains verify)
+foreach(group calls diff output pack report symbols toolchains verify)
   add_views_test(${group} ${run_cases} translate ${group})
 endforeach()
 add_views_test(verify_step ${run_cases} step verify:small_programs,static_program,one_removed_record)

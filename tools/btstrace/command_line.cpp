@@ -28,6 +28,8 @@ void add_option(CLI::App& parser, const option& declared) {
   CLI::Option* added = parser.add_option(declared.names, CLI::callback_t(set), declared.help);
   added->type_name(declared.value_name)->required(declared.is_required);
   if (declared.is_repeatable) added->take_all();
+  if (declared.is_repeatable && declared.is_positional())
+    added->expected(1, -1)->allow_extra_args();
 }
 
 std::optional<int> run_parser(CLI::App& parser, std::vector<std::string> words, int usage_status) {

@@ -3,8 +3,11 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <cstdio>
+#include <functional>
+#include <set>
 
 #include <bts/export_formats.hpp>
 #include <bts/trace_file.hpp>
@@ -61,7 +64,13 @@ class export_command final : public subcommand {
   void declare(option_list& options) override {
     std::vector<std::string> formats;
     for (const export_format format : all_export_formats) formats.emplace_back(name(format));
-    options.positional("FILE", trace_path_, "The trace");
+    const auto add_trace = [this](const std::string& path) -> result<void> {
+      trace_paths_.push_back(path);
+      return {};
+    };
+    options.value("FILE", " ", add_trace, "The trace; for lcov, as many as you like")
+        .required()
+        .repeatable();
     options.choice("--format", formats, format_, "What to write").required();
     options.text("--binary", "PATH", binary_, "The file to describe (the program; for drcov, all)");
     options.text("-o,--output", "FILE", output_path_, "Where to write (standard output)");
@@ -72,41 +81,62 @@ class export_command final : public subcommand {
   }
 
   int run() override {
-    const result<void> exported = export_file();
+    const result<void> exported = export_files();
     return exported ? 0 : fail(exported.error());
   }
 
  private:
-  result<void> export_file() {
+  using trace_exporter = std::function<result<export_summary>(resolver&, const export_options&)>;
+
+  result<void> export_files() {
     const export_format format = *parse_export_format(format_);
+    if (trace_paths_.size() > 1 && format != export_format::lcov)
+      return error{error_code::invalid_argument, "only lcov takes several traces"};
     export_target target(output_path_);
     BTS_TRY(check_target(target, format));
-    const trace_file file = BTS_TRY(trace_file::open(trace_path_));
-    const export_options options{format, BTS_TRY(choose_threads(file, tid_)), binary_,
-                                 file.run().command};
-    symbols_.jit_map = [&file](pid_t pid) { return file.jit_map(pid); };
     if (!binary_.empty()) {
       symbols_.binaries.push_back(binary_);
       symbols_.debug_directories.push_back(binary_.substr(0, binary_.rfind('/') + 1) + ".");
     }
-    resolver code(file, symbols_);
 
     const auto write = [&](std::string_view text) { return target.write(text); };
-    const auto summary = export_trace(code, options, write, {.max_bytes = *max_size_});
-    for (const auto& warnings : {file.run().failures, file.damage(), code.warnings()})
-      for (const std::string& text : warnings) warn(text);
-    if (!summary) return summary.error();
-    for (const std::string& text : summary->warnings) warn(text);
-    warn_of_overwritten_records(file, options.threads);
-    if (binary_.empty() && !summary->binary.empty())
-      say("the profile describes " + summary->binary + "; --binary chooses another file");
+    if (format == export_format::lcov) {
+      lcov_report report;
+      for (const std::string& path : trace_paths_)
+        BTS_TRY(export_file(path, format, std::bind_front(&lcov_report::add, &report)));
+      BTS_TRY(report.write(write));
+    } else {
+      BTS_TRY(export_file(trace_paths_[0], format, [&](resolver& code, const auto& options) {
+        return export_trace(code, options, write, {.max_bytes = *max_size_});
+      }));
+    }
     return target.close();
+  }
+
+  result<void> export_file(const std::string& path, export_format format,
+                           const trace_exporter& exporter) {
+    const trace_file file = BTS_TRY(trace_file::open(path));
+    const export_options options{format, BTS_TRY(choose_threads(file, tid_)), binary_,
+                                 file.run().command};
+    symbols_.jit_map = [&file](pid_t pid) { return file.jit_map(pid); };
+    resolver code(file, symbols_);
+
+    const result<export_summary> summary = exporter(code, options);
+    const std::string prefix = trace_paths_.size() > 1 ? path + ": " : "";
+    for (const auto& warnings : {file.run().failures, file.damage(), code.warnings()})
+      for (const std::string& text : warnings) warn(prefix + text);
+    if (!summary) return error{summary.error().code, prefix + summary.error().text()};
+    for (const std::string& text : summary->warnings) warn(prefix + text);
+    warn_of_overwritten_records(prefix, file, options.threads);
+    if (binary_.empty() && !summary->binary.empty() && described_.insert(summary->binary).second)
+      say("the profile describes " + summary->binary + "; --binary chooses another file");
+    return {};
   }
 
   [[nodiscard]] result<void> check_target(const export_target& target, export_format format) const {
     if (!target.is_standard_output()) {
-      if (!is_same_file(output_path_, trace_path_) && !is_same_file(output_path_, binary_))
-        return {};
+      const auto is_output = std::bind_front(is_same_file, output_path_);
+      if (std::ranges::none_of(trace_paths_, is_output) && !is_output(binary_)) return {};
       return error{error_code::invalid_argument, output_path_ + " is an input",
                    "choose another -o"};
     }
@@ -115,17 +145,18 @@ class export_command final : public subcommand {
                  "give -o FILE"};
   }
 
-  static void warn_of_overwritten_records(const trace& source,
+  static void warn_of_overwritten_records(const std::string& prefix, const trace& source,
                                           std::span<const thread_info> threads) {
     std::uint64_t overwritten = 0;
     for (const thread_info& thread : threads)
       overwritten += source.records(thread.id).range().oldest;
     if (overwritten > 0)
-      warn("this covers only the end of the run: " + std::to_string(overwritten) +
+      warn(prefix + "this covers only the end of the run: " + std::to_string(overwritten) +
            " earlier records were overwritten; 'record --all' keeps them");
   }
 
-  std::string trace_path_;
+  std::vector<std::string> trace_paths_;
+  std::set<std::string> described_;  // The binaries that the user has been told of.
   std::string format_;
   std::string binary_;
   std::string output_path_ = "-";

@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -21,17 +22,20 @@ enum class export_format : std::uint8_t {
   folded,
   callgrind,
   drcov,
-  // These four describe one binary.
+  // These five describe one binary.
   bolt,
   autofdo,
   llvm_profgen,
   autofdo_offsets,
+  lcov,
 };
 
 inline constexpr export_format all_export_formats[] = {
-    export_format::perfetto,     export_format::folded,         export_format::callgrind,
-    export_format::drcov,        export_format::bolt,           export_format::autofdo,
-    export_format::llvm_profgen, export_format::autofdo_offsets};
+    export_format::perfetto,     export_format::folded,
+    export_format::callgrind,    export_format::drcov,
+    export_format::bolt,         export_format::autofdo,
+    export_format::llvm_profgen, export_format::autofdo_offsets,
+    export_format::lcov};
 
 // The enumerator's name, with "-" for "_".
 BTS_API std::string_view name(export_format format);
@@ -72,5 +76,24 @@ BTS_API result<export_summary> export_trace(resolver& code, const export_options
 // With no limits.
 BTS_API result<export_summary> export_trace(resolver& code, const export_options& options,
                                             const export_output& output);
+
+// Adds up the coverage of several traces, which need not be open at the same time.
+class BTS_API lcov_report {
+ public:
+  lcov_report();
+  lcov_report(lcov_report&&) noexcept;
+  lcov_report& operator=(lcov_report&&) noexcept;
+  ~lcov_report();
+
+  // Ignores export_options::format. Fails with not_found, and adds nothing, if the binary did not
+  // run in the trace, can't be had or has no source lines.
+  result<export_summary> add(resolver& code, const export_options& options);
+  // Fails with the error of `output`.
+  [[nodiscard]] result<void> write(const export_output& output) const;
+
+ private:
+  struct BTS_LOCAL implementation;
+  std::unique_ptr<implementation> state_;
+};
 
 }  // namespace bts
