@@ -172,7 +172,7 @@ std::span<const std::uint8_t> stack_at(const known_thread& state, std::uint64_t 
 
 class process_image::implementation {
  public:
-  std::deque<known_thread> states;
+  std::deque<known_thread> states;  // By id.
   std::vector<const final_thread*> listed;
   std::optional<core_file> core;
   std::optional<final_code> code;
@@ -246,13 +246,15 @@ std::span<const final_thread* const> process_image::threads() const {
 
 // The stack of a thread that ended early may have been given to another since, so each thread sees
 // only its own.
-std::size_t process_image::read_memory(const final_thread& viewer, std::uint64_t address,
+std::size_t process_image::read_memory(thread_id viewer, std::uint64_t address,
                                        std::span<std::uint8_t> out) const {
+  const auto thread = std::ranges::lower_bound(
+      state_->states, viewer, {}, [](const known_thread& each) { return each.thread.id; });
+  if (thread == state_->states.end() || thread->thread.id != viewer) return 0;
   std::size_t done = 0;
   while (done < out.size()) {
     const std::uint64_t next = address + done;
-    auto found = viewer.is_in_core ? state_->core->memory_at(next)
-                                   : stack_at(static_cast<const known_thread&>(viewer), next);
+    auto found = thread->is_in_core ? state_->core->memory_at(next) : stack_at(*thread, next);
     if (found.empty()) found = state_->code->code_at(next);
     if (found.empty()) found = state_->code->constants_at(next);
     if (found.empty()) break;

@@ -19,7 +19,7 @@ record() {
 opening=(run.bts)
 debug() {
   set_commands "$@"
-  "$btstrace" gdb "${gdb_words[@]}" "${opening[@]}" &>gdb </dev/null || true
+  "$btstrace" gdb "${gdb_words[@]}" "${opening[@]}" &>"$scratch/gdb" </dev/null || true
   expect_no_line gdb 'internal-error|Remote failure'
 }
 
@@ -48,6 +48,14 @@ test_threads_and_libraries() {
     '^  2 ' '^  3 .*"sleeper"' 'hit Breakpoint 1, brief' '^#1 .* start_thread' 'hit Breakpoint 2, sleeper' \
     '^thread [0-9]+ \(eventful\)' ' call +main .*-> crash$' '^no such thread$'
   expect_no_line gdb 'warning|corrupted'
+}
+
+test_stacks_of_all_threads() {
+  record "$programs/eventful"
+  debug 'thread apply all backtrace'
+  expect_lines gdb '^Thread 3 ' '^#.* sleeper ' '^#.* start_thread ' '^#.* clone3? ' '^Thread 2 ' '^#.* clone3? ' \
+    '^Thread 1 ' '^#1 .* main '
+  expect_no_line gdb 'Backtrace stopped'
 }
 
 # The file has the values that the variables started with.
@@ -111,8 +119,8 @@ test_core() {
 
   refuses 1 'earlier is not the core dump of the traced run' gdb --core earlier run.bts
   refuses 1 'report is not a core dump' gdb --core report run.bts
-  head -c 2000 dump >cut
-  refuses 1 'cut is damaged or cut short' gdb --core cut run.bts
+  head -c 2000 dump >short
+  refuses 1 'short is damaged or cut short' gdb --core short run.bts
 }
 
 test_files_elsewhere() {
@@ -152,6 +160,22 @@ test_serve() {
   run_gdb "target remote :$port" 'record btrace' 'break main' reverse-continue
   expect_lines gdb 'hit Breakpoint 1, main'
   expect_exit 0 "$stub"
+}
+
+test_bad_packets() {
+  record "$programs/calls"
+  start_stub --once --trace run.bts :0
+  exec 3<>"/dev/tcp/127.0.0.1/$port"
+  ask QStartNoAckMode '^OK$'
+  ask g '^[0-9a-f]+$'
+  ask 'vCont;s:1' '^T05replaylog:end;'
+  ask 'mffffffffffffffff,10' '^E01$'
+  ask 'M0,1:00' "^E.a saved trace can't be changed"
+  ask 'vRun;61' "^E.a saved trace can't be run"
+  ask QNonStop:1 '^E.a saved trace has no non-stop mode'
+  ask qThreadStopInfo1 '^E.no such thread'
+  ask D '^OK$'
+  ask '?' '^W00$'
 }
 
 test_last() {

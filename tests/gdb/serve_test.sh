@@ -12,15 +12,6 @@ start_spinner() {
   wait_for_line "$scratch/spin" spinning
 }
 
-# Sends a packet on descriptor 3, and expects the reply to match a pattern.
-ask() {
-  local sum reply
-  sum=$(printf %s "$1" | od -An -v -tu1 | awk '{ for (i = 1; i <= NF; ++i) s += $i } END { print s % 256 }')
-  printf '$%s#%02x' "$1" "$sum" >&3
-  IFS= read -r -t 60 -d '#' reply <&3 || fail "no reply to ${1:0:40}"
-  [[ ${reply#*$} =~ $2 ]] || fail "the reply to ${1:0:40} is ${reply:0:200}"
-}
-
 test_pipe() {
   run_gdb "target remote | $btstrace serve --source $source_name - ./greeter word" \
     'break describe' continue 'record btrace' finish reverse-step 'record stop' continue

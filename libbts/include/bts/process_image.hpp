@@ -82,9 +82,10 @@ class BTS_API process_image {
   // In order of appearance, ended ones included. Of several with one kernel id, only the last.
   [[nodiscard]] std::span<const final_thread* const> threads() const;
 
-  // Returns how many bytes from `address` on are known, as `viewer` last saw them. Those are code,
-  // constants, and what the trace has of that thread's stack; and all of the core, if it is in it.
-  std::size_t read_memory(const final_thread& viewer, std::uint64_t address,
+  // Returns how many bytes from `address` on are known, as `viewer`, one of threads(), last saw
+  // them. Those are code, constants, and what the trace has of that thread's stack; and all of the
+  // core, if it is in it.
+  std::size_t read_memory(thread_id viewer, std::uint64_t address,
                           std::span<std::uint8_t> out) const;
 
   // Whether read_memory() gives the very code that `thread` ran just before record `sequence`, from

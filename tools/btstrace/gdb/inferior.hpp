@@ -41,7 +41,7 @@ struct thread_ref {
 };
 
 // Why a thread has stopped, or that it is gone: something to tell GDB.
-struct report {
+struct stop_report {
   enum class type {
     signal,
     stopped,  // Because GDB asked; it is shown `signal`, which the program never had.
@@ -103,8 +103,8 @@ class execution {
   virtual result<void> set_non_stop(bool on) = 0;
 
   // Both leave the process stopped, and return the report of its first thread.
-  virtual result<report> launch(launch_request wanted) = 0;
-  virtual result<report> attach(pid_t pid) = 0;
+  virtual result<stop_report> launch(launch_request wanted) = 0;
+  virtual result<stop_report> attach(pid_t pid) = 0;
   [[nodiscard]] virtual bool was_attached(pid_t pid) = 0;
   // GDB hears no more of the process, even if it had ended unreported.
   virtual result<void> detach(pid_t pid) = 0;
@@ -123,13 +123,13 @@ class execution {
 
   // The next thing to tell GDB. In all-stop mode, every thread is stopped if there is one.
   // In non-stop mode, there is no other until this one is acknowledged.
-  virtual std::optional<report> take_report() = 0;
+  virtual std::optional<stop_report> take_report() = 0;
   virtual void acknowledge() = 0;
   // In all-stop mode: the report of a thread that stopped together with the one that was reported.
-  virtual std::optional<report> take_report_of(pid_t tid) = 0;
+  virtual std::optional<stop_report> take_report_of(pid_t tid) = 0;
   // For a GDB that has just connected. In all-stop mode it needs one report, unless no thread is
   // left; in non-stop mode, every stopped thread has to report again.
-  virtual std::optional<report> current_report() = 0;
+  virtual std::optional<stop_report> current_report() = 0;
   virtual void repeat_reports() = 0;
 };
 

@@ -49,16 +49,16 @@ thread& debuggee::replace_program(process& owner, pid_t former_tid) {
   // To GDB it is the main thread that goes on, whichever made the call.
   const thread* main_thread = find_thread(owner.pid);
   const std::uint64_t buffer_size =
-      main_thread != nullptr && main_thread->record ? main_thread->record->buffer_size() : 0;
+      main_thread != nullptr && main_thread->recorded ? main_thread->recorded->buffer_size() : 0;
   const thread* caller = find_thread(former_tid);
   thread survivor = caller != nullptr ? *caller : add_thread(owner, owner.pid);
   for (const thread* each : threads({owner.pid})) threads_.erase(each->tid);
   owner.breakpoints = std::make_shared<breakpoint_table>();
   owner.storage = {};
   survivor.tid = owner.pid;
-  survivor.record.reset();
+  survivor.recorded.reset();
   if (buffer_size != 0)
-    survivor.record = recording::from_thread_start(*owner.tracer, survivor.id, buffer_size);
+    survivor.recorded = recording::from_thread_start(*owner.tracer, survivor.id, buffer_size);
   return threads_[owner.pid] = survivor;
 }
 

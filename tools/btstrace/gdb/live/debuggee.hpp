@@ -36,13 +36,13 @@ struct thread {
 
   bool running = false;
   std::optional<resume_action> resumed;
-  std::optional<report> pending;
-  std::optional<report> last_report;  // Why it is stopped, for as long as it is.
-  std::optional<int> stop_wanted;     // The signal to show for a stop that GDB has asked for.
+  std::optional<stop_report> pending;
+  std::optional<stop_report> last_report;  // Why it is stopped, for as long as it is.
+  std::optional<int> stop_wanted;          // The signal to show for a stop that GDB has asked for.
   int signal_to_deliver = 0;
   bool waits_for_vfork = false;
 
-  std::optional<recording> record;
+  std::optional<recording> recorded;
   // GDB hears of a new thread only at the next stop, and asks for its recording then. By starting
   // that at the thread's birth, nothing is lost.
   bool record_from_start = false;

@@ -147,20 +147,20 @@ thread_info live_inferior::traced_thread(pid_t tid) {
 }
 
 recording* live_inferior::find_recording(pid_t tid) {
-  auto& record = known(tid).record;
+  auto& record = known(tid).recorded;
   return record ? &*record : nullptr;
 }
 
 void live_inferior::start_recording(pid_t tid, std::uint64_t buffer_size) {
   thread& which = known(tid);
   const std::uint64_t size = granted_size(buffer_size, control_.ring_records());
-  which.record = std::exchange(which.record_from_start, false)
-                     ? recording::from_thread_start(which.tracer(), which.id, size)
-                     : recording::from_now(which.tracer(), which.id, size, which.pc());
+  which.recorded = std::exchange(which.record_from_start, false)
+                       ? recording::from_thread_start(which.tracer(), which.id, size)
+                       : recording::from_now(which.tracer(), which.id, size, which.pc());
 }
 
 void live_inferior::stop_recording(pid_t tid) {
-  known(tid).record.reset();
+  known(tid).recorded.reset();
 }
 
 result<unique_fd> live_inferior::open_file(pid_t viewer, const std::string& path) {

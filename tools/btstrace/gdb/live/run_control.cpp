@@ -18,15 +18,16 @@ const resume_action* action_for(const thread& which, std::span<const resume_acti
 }
 
 // These may change for as long as the report waits its turn.
-void add_particulars(report& news, const thread& which) {
+void add_particulars(stop_report& news, const thread& which) {
   const auto either = [&](point_type preferred, point_type other) {
     return which.owner->breakpoints->has(preferred, news.address) ? preferred : other;
   };
-  if (news.kind == report::type::breakpoint)
+  if (news.kind == stop_report::type::breakpoint)
     news.point = either(point_type::software, point_type::hardware);
-  if (news.kind == report::type::watchpoint)
+  if (news.kind == stop_report::type::watchpoint)
     news.point = either(point_type::write_watch, point_type::access_watch);
-  if (news.kind == report::type::executed) news.program = read_link(proc_path(news.tid, "exe"));
+  if (news.kind == stop_report::type::executed)
+    news.program = read_link(proc_path(news.tid, "exe"));
 }
 
 error no_such_process(pid_t pid) {
@@ -44,7 +45,7 @@ result<void> run_control::set_non_stop(bool on) {
   return {};
 }
 
-report run_control::take_in(session started, bool attached) {
+stop_report run_control::take_in(session started, bool attached) {
   const pid_t pid = target_.adopt(std::move(started), attached).pid;
   const auto threads = target_.threads({pid});
   for (thread* each : threads) each->record_from_start = record_from_start;
@@ -53,13 +54,13 @@ report run_control::take_in(session started, bool attached) {
   return *first.last_report;
 }
 
-result<report> run_control::launch(launch_request wanted) {
+result<stop_report> run_control::launch(launch_request wanted) {
   return take_in(BTS_TRY(launcher_.launch(std::move(wanted))), false);
 }
 
-result<report> run_control::attach(pid_t pid) {
+result<stop_report> run_control::attach(pid_t pid) {
   const bool was_stopped = scheduler_state(pid) == 'T';
-  report first = take_in(BTS_TRY(launcher_.attach(pid)), true);
+  stop_report first = take_in(BTS_TRY(launcher_.attach(pid)), true);
   target_.find_process(first.pid)->needs_sigcont = was_stopped;
   return first;
 }
@@ -116,25 +117,25 @@ thread* run_control::next_reporter() {
   return best;
 }
 
-report run_control::take_pending(thread& which) {
-  report taken = *std::exchange(which.pending, std::nullopt);
+stop_report run_control::take_pending(thread& which) {
+  stop_report taken = *std::exchange(which.pending, std::nullopt);
   add_particulars(taken, which);
   which.last_report = taken;
   which.resumed.reset();
   // Any stop will do for GDB's own purposes, but the user's Ctrl-C must not be lost in one that GDB
   // passes over in silence.
-  if (taken.kind == report::type::stopped || which.stop_wanted == 0) which.stop_wanted.reset();
+  if (taken.kind == stop_report::type::stopped || which.stop_wanted == 0) which.stop_wanted.reset();
   if (process* child = target_.find_process(taken.child)) child->unannounced_parent = 0;
   return taken;
 }
 
-std::optional<report> run_control::take_oldest() {
+std::optional<stop_report> run_control::take_oldest() {
   thread* reporter = next_reporter();
   if (reporter != nullptr &&
       (runner_.exits().empty() || reporter->pending->order < runner_.exits().front().order))
     return take_pending(*reporter);
   if (runner_.exits().empty()) return std::nullopt;
-  const report taken = runner_.exits().front();
+  const stop_report taken = runner_.exits().front();
   runner_.exits().pop_front();
   return taken;
 }
@@ -183,33 +184,33 @@ void run_control::place_interrupt() {
   interrupt_wanted_ = free == candidates.end() && !candidates.empty();
 }
 
-std::optional<report> run_control::take_report() {
+std::optional<stop_report> run_control::take_report() {
   if (in_flight_ || (!has_report() && !nothing_runs())) return std::nullopt;
-  const report idle{.kind = report::type::nothing_runs};
+  const stop_report idle{.kind = stop_report::type::nothing_runs};
   if (policy_.non_stop) return in_flight_ = take_oldest().value_or(idle);
 
   runner_.halt();
   if (interrupt_wanted_) place_interrupt();
-  const report taken = take_oldest().value_or(idle);
+  const stop_report taken = take_oldest().value_or(idle);
   for (thread* each : target_.threads()) each->resumed.reset();
   forget_idleness();
   on_running(false);
   return taken;
 }
 
-std::optional<report> run_control::take_report_of(pid_t tid) {
+std::optional<stop_report> run_control::take_report_of(pid_t tid) {
   thread* which = target_.find_thread(tid);
   if (which == nullptr || !which->pending || which->resumed) return std::nullopt;
   return take_pending(*which);
 }
 
-std::optional<report> run_control::current_report() {
+std::optional<stop_report> run_control::current_report() {
   auto stopped = target_.threads();
   std::erase_if(stopped, [](const thread* each) { return each->running; });
   if (stopped.empty()) return std::nullopt;
   for (const thread* each : stopped)
     if (each->last_report) return each->last_report;
-  return report{.pid = stopped.front()->owner->pid, .tid = stopped.front()->tid};
+  return stop_report{.pid = stopped.front()->owner->pid, .tid = stopped.front()->tid};
 }
 
 void run_control::repeat_reports() {
@@ -217,7 +218,7 @@ void run_control::repeat_reports() {
   for (thread* each : target_.threads()) {
     if (each->resumed || each->running || each->owner->unannounced_parent != 0) continue;
     each->resumed.emplace();
-    if (!each->pending) runner_.hold(*each, each->last_report.value_or(report{}));
+    if (!each->pending) runner_.hold(*each, each->last_report.value_or(stop_report{}));
   }
 }
 
@@ -230,7 +231,7 @@ void run_control::disconnect() {
     each->stop_wanted.reset();
     // Only a signal means anything to the next GDB.
     for (auto* held : {&each->pending, &each->last_report})
-      if (*held && (*held)->kind != report::type::signal) held->reset();
+      if (*held && (*held)->kind != stop_report::type::signal) held->reset();
   }
   runner_.exits().clear();
   in_flight_.reset();
@@ -251,13 +252,13 @@ std::vector<pid_t> run_control::unannounced_children(pid_t pid) {
 }
 
 bool run_control::ended_unreported(pid_t pid) {
-  return std::ranges::any_of(runner_.exits(), [&](const report& each) {
-    return each.pid == pid && each.kind == report::type::process_exited;
+  return std::ranges::any_of(runner_.exits(), [&](const stop_report& each) {
+    return each.pid == pid && each.kind == stop_report::type::process_exited;
   });
 }
 
 void run_control::drop_exits(pid_t pid) {
-  std::erase_if(runner_.exits(), [&](const report& each) { return each.pid == pid; });
+  std::erase_if(runner_.exits(), [&](const stop_report& each) { return each.pid == pid; });
   forget_idleness();
 }
 
@@ -267,7 +268,7 @@ result<void> run_control::detach(pid_t pid) {
   for (const pid_t child : unannounced_children(pid)) BTS_TRY(detach(child));
   for (const thread* each : target_.threads({pid})) {
     const auto& why = each->pending ? each->pending : each->last_report;
-    if (why && why->kind == report::type::signal && !policy_.kept_at_detach[why->signal])
+    if (why && why->kind == stop_report::type::signal && !policy_.kept_at_detach[why->signal])
       static_cast<void>(each->tracer().drop_signal(each->tid));
   }
   if (const process* leaving = target_.find_process(pid)) BTS_TRY(leaving->tracer->detach(pid));

@@ -30,8 +30,8 @@ class run_control final : public execution {
 
   run_policy& policy() override { return policy_; }
   result<void> set_non_stop(bool on) override;
-  result<report> launch(launch_request wanted) override;
-  result<report> attach(pid_t pid) override;
+  result<stop_report> launch(launch_request wanted) override;
+  result<stop_report> attach(pid_t pid) override;
   bool was_attached(pid_t pid) override;
   result<void> detach(pid_t pid) override;
   result<void> kill(pid_t pid) override;
@@ -40,17 +40,17 @@ class run_control final : public execution {
   void resume(std::span<const resume_action> actions) override;
   void interrupt() override;
   bool collect() override { return runner_.collect(); }
-  std::optional<report> take_report() override;
+  std::optional<stop_report> take_report() override;
   void acknowledge() override { in_flight_.reset(); }
-  std::optional<report> take_report_of(pid_t tid) override;
-  std::optional<report> current_report() override;
+  std::optional<stop_report> take_report_of(pid_t tid) override;
+  std::optional<stop_report> current_report() override;
   void repeat_reports() override;
 
  private:
-  report take_in(session started, bool attached);
+  stop_report take_in(session started, bool attached);
   thread* next_reporter();
-  report take_pending(thread& which);
-  std::optional<report> take_oldest();
+  stop_report take_pending(thread& which);
+  std::optional<stop_report> take_oldest();
   bool nothing_runs();
   void forget_idleness();
   void place_interrupt();
@@ -62,9 +62,9 @@ class run_control final : public execution {
   launcher launcher_;
   run_policy policy_;
   thread_runner runner_{target_, policy_};
-  std::optional<report> in_flight_;  // In non-stop mode: sent, and not yet acknowledged.
-  bool interrupt_wanted_ = false;    // In all-stop mode.
-  bool may_be_idle_ = false;         // Whether it is worth finding out if anything still runs.
+  std::optional<stop_report> in_flight_;  // In non-stop mode: sent, and not yet acknowledged.
+  bool interrupt_wanted_ = false;         // In all-stop mode.
+  bool may_be_idle_ = false;              // Whether it is worth finding out if anything still runs.
 };
 
 }  // namespace bts::gdb

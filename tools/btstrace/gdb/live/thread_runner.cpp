@@ -75,7 +75,7 @@ void thread_runner::on_stop(const stop& stopped) {
   thread& which = *found;
   which.running = false;
 
-  using type = report::type;
+  using type = stop_report::type;
   switch (stopped.reason) {
     case stop_reason::signal:
       return on_signal(which, stopped.signal);
@@ -112,10 +112,10 @@ void thread_runner::on_signal(thread& which, int signal) {
   }
   if (info && is_fault_at_breakpoint(which, *info)) {
     static_cast<void>(which.tracer().drop_signal(which.tid));
-    return hold(which, {.kind = report::type::breakpoint,
+    return hold(which, {.kind = stop_report::type::breakpoint,
                         .address = reinterpret_cast<std::uint64_t>(info->si_addr)});
   }
-  hold(which, {.kind = report::type::signal, .signal = signal});
+  hold(which, {.kind = stop_report::type::signal, .signal = signal});
   if (halting_ || which.stop_wanted || !which.resumed) return;
   review_pending(which);
   if (!which.pending) start(which);
@@ -129,15 +129,15 @@ void thread_runner::note_quit_key() {
 
 void thread_runner::on_step(thread& which) {
   if (is_in_step_range(which)) return carry_on(which);
-  hold(which, {.kind = report::type::stepped});
+  hold(which, {.kind = stop_report::type::stepped});
 }
 
 void thread_runner::on_clone(thread& parent, pid_t tid) {
   thread& child = target_.add_thread(*parent.owner, tid);
-  child.record_from_start = parent.record || parent.record_from_start;
+  child.record_from_start = parent.recorded || parent.record_from_start;
   child.resumed.emplace();
   if (policy_.report_threads)
-    hold(child, {.kind = report::type::thread_created});
+    hold(child, {.kind = stop_report::type::thread_created});
   else
     carry_on(child);
   carry_on(parent);
@@ -145,11 +145,12 @@ void thread_runner::on_clone(thread& parent, pid_t tid) {
 
 void thread_runner::on_fork(thread& parent, pid_t pid, bool shares_memory) {
   thread& child = target_.add_child(*parent.owner, pid, shares_memory);
-  child.record_from_start = parent.record || parent.record_from_start;
+  child.record_from_start = parent.recorded || parent.record_from_start;
   parent.waits_for_vfork = shares_memory;
   if (policy_.report_forks)
-    return hold(parent, {.kind = shares_memory ? report::type::vforked : report::type::forked,
-                         .child = pid});
+    return hold(parent,
+                {.kind = shares_memory ? stop_report::type::vforked : stop_report::type::forked,
+                 .child = pid});
   if (const auto detached = parent.tracer().detach(pid); !detached)
     tool::warn(detached.error().text());
   target_.remove_process(pid);
@@ -165,11 +166,12 @@ void thread_runner::on_exit(const stop& stopped) {
     target_.remove_thread(stopped.tid);
   has_lost_thread_ = true;
   if (!is_known || (!is_last && !policy_.report_threads)) return;
-  exits_.push_back({.kind = is_last ? report::type::process_exited : report::type::thread_exited,
-                    .pid = stopped.pid,
-                    .tid = stopped.tid,
-                    .wait_status = stopped.wait_status,
-                    .order = ++reports_made_});
+  exits_.push_back(
+      {.kind = is_last ? stop_report::type::process_exited : stop_report::type::thread_exited,
+       .pid = stopped.pid,
+       .tid = stopped.tid,
+       .wait_status = stopped.wait_status,
+       .order = ++reports_made_});
 }
 
 void thread_runner::request_stop(thread& which, int shown_signal) {
@@ -200,7 +202,7 @@ void thread_runner::halt(thread_pattern threads) {
   halting_.reset();
 }
 
-void thread_runner::hold(thread& which, report news) {
+void thread_runner::hold(thread& which, stop_report news) {
   news.pid = which.owner->pid;
   news.tid = which.tid;
   news.order = ++reports_made_;
@@ -210,7 +212,7 @@ void thread_runner::hold(thread& which, report news) {
 // A stop that is of no interest to GDB may have come in place of an interruption that it wants.
 void thread_runner::carry_on(thread& which) {
   if (which.stop_wanted)
-    hold(which, {.kind = report::type::stopped, .signal = *which.stop_wanted});
+    hold(which, {.kind = stop_report::type::stopped, .signal = *which.stop_wanted});
   else if (which.resumed && !(halting_ && halting_->matches(which.owner->pid, which.tid)))
     start(which);
 }
@@ -230,24 +232,24 @@ void thread_runner::start(thread& which) {
   which.running = started || !which.tracer().is_stopped(which.tid);
   if (which.running) return;
   tool::warn(started.error().text());
-  hold(which, {.kind = report::type::stopped});
+  hold(which, {.kind = stop_report::type::stopped});
 }
 
 void thread_runner::review_pending(thread& which) {
   if (!which.pending) return;
-  const report& held = *which.pending;
+  const stop_report& held = *which.pending;
   const breakpoint_table& table = *which.owner->breakpoints;
   const bool is_stepping = which.resumed->kind == resume_action::type::step;
   bool is_wanted = true;
-  if (held.kind == report::type::breakpoint) {
+  if (held.kind == stop_report::type::breakpoint) {
     const auto pc = which.pc();
     is_wanted = pc && *pc == held.address && table.has_breakpoint(held.address);
-  } else if (held.kind == report::type::watchpoint) {
+  } else if (held.kind == stop_report::type::watchpoint) {
     is_wanted = table.has(point_type::write_watch, held.address) ||
                 table.has(point_type::access_watch, held.address);
-  } else if (held.kind == report::type::stepped) {
+  } else if (held.kind == stop_report::type::stepped) {
     is_wanted = is_stepping;
-  } else if (held.kind == report::type::signal) {
+  } else if (held.kind == stop_report::type::signal) {
     // GDB has to know of a handler that runs in the middle of a step.
     is_wanted = is_stepping || !policy_.passed[held.signal] || which.signal_to_deliver != 0;
     if (!is_wanted) which.signal_to_deliver = held.signal;

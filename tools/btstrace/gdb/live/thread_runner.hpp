@@ -39,11 +39,11 @@ class thread_runner {
   // Stops the threads, and waits until they have. GDB is not told.
   void halt(thread_pattern threads = {});
 
-  void hold(thread& which, report news);
+  void hold(thread& which, stop_report news);
   // Drops a report that GDB, by what it has done since the thread stopped, no longer wants.
   void review_pending(thread& which);
   // The reports of threads and processes that are gone, oldest first.
-  std::deque<report>& exits() { return exits_; }
+  std::deque<stop_report>& exits() { return exits_; }
   // Whether any thread has ended since the last call, reported or not.
   bool take_has_lost_thread() { return std::exchange(has_lost_thread_, false); }
 
@@ -58,7 +58,7 @@ class thread_runner {
 
   debuggee& target_;
   const run_policy& policy_;
-  std::deque<report> exits_;
+  std::deque<stop_report> exits_;
   std::optional<thread_pattern> halting_;
   std::uint64_t reports_made_ = 0;
   bool has_lost_thread_ = false;

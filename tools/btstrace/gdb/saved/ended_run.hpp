@@ -2,6 +2,9 @@
 #pragma once
 
 #include <optional>
+#include <set>
+#include <string>
+#include <utility>
 #include <vector>
 
 #include "gdb/inferior.hpp"
@@ -12,7 +15,7 @@ namespace bts::gdb {
 // itself, so it asks us to resume only when it wants to go beyond that.
 class ended_run final : public execution {
  public:
-  explicit ended_run(report end) : end_(std::move(end)) {}
+  ended_run(stop_report end, std::set<pid_t> tids) : end_(std::move(end)), tids_(std::move(tids)) {}
 
   run_policy& policy() override { return policy_; }
   result<void> set_non_stop(bool on) override {
@@ -20,8 +23,8 @@ class ended_run final : public execution {
     return {};
   }
 
-  result<report> launch(launch_request /*wanted*/) override { return refusal("can't be run"); }
-  result<report> attach(pid_t /*pid*/) override { return refusal("has no other processes"); }
+  result<stop_report> launch(launch_request /*wanted*/) override { return refusal("can't be run"); }
+  result<stop_report> attach(pid_t /*pid*/) override { return refusal("has no other processes"); }
   bool was_attached(pid_t /*pid*/) override { return true; }
   result<void> detach(pid_t /*pid*/) override {
     is_open_ = false;
@@ -35,16 +38,19 @@ class ended_run final : public execution {
 
   void resume(std::span<const resume_action> actions) override {
     const pid_t named = actions.front().threads.tid;
-    pending_ = {
-        .kind = report::type::history_ends, .pid = end_.pid, .tid = named > 0 ? named : end_.tid};
+    pending_ = {.kind = stop_report::type::history_ends,
+                .pid = end_.pid,
+                .tid = tids_.contains(named) ? named : end_.tid};
   }
   void interrupt() override {}
   bool collect() override { return false; }
 
-  std::optional<report> take_report() override { return std::exchange(pending_, std::nullopt); }
+  std::optional<stop_report> take_report() override {
+    return std::exchange(pending_, std::nullopt);
+  }
   void acknowledge() override {}
-  std::optional<report> take_report_of(pid_t /*tid*/) override { return std::nullopt; }
-  std::optional<report> current_report() override {
+  std::optional<stop_report> take_report_of(pid_t /*tid*/) override { return std::nullopt; }
+  std::optional<stop_report> current_report() override {
     return is_open_ ? std::optional(end_) : std::nullopt;
   }
   void repeat_reports() override {}
@@ -54,9 +60,10 @@ class ended_run final : public execution {
     return {error_code::unsupported, "a saved trace " + what};
   }
 
-  report end_;
+  stop_report end_;
+  std::set<pid_t> tids_;
   run_policy policy_;
-  std::optional<report> pending_;
+  std::optional<stop_report> pending_;
   bool is_open_ = true;
 };
 

@@ -36,8 +36,8 @@ std::optional<Value> read_value(const process_image& image, const final_thread& 
                                 std::uint64_t address) {
   Value value{};
   const std::span out(reinterpret_cast<std::uint8_t*>(&value), sizeof value);
-  return image.read_memory(viewer, address, out) == sizeof value ? std::optional(value)
-                                                                 : std::nullopt;
+  return image.read_memory(viewer.thread.id, address, out) == sizeof value ? std::optional(value)
+                                                                           : std::nullopt;
 }
 
 // The dynamic linker leaves the address of its list in the program's dynamic section.
@@ -86,13 +86,16 @@ result<void> saved_inferior::load(const saved_choice& choice) {
   const pid_t pid = choice.pid.value_or(process_to_debug(file_, file_.run().pid));
   image_ = BTS_TRY(process_image::create(code_, pid, choice.core_path));
 
+  std::set<pid_t> tids;
   const final_thread* first_shown = image_->threads().front();
   for (const final_thread* each : image_->threads()) {
     threads_[each->thread.tid] = each;
+    tids.insert(each->thread.tid);
     if (each->fatal_signal != 0) first_shown = each;
   }
   run_.emplace(
-      report{.pid = pid, .tid = first_shown->thread.tid, .signal = first_shown->fatal_signal});
+      stop_report{.pid = pid, .tid = first_shown->thread.tid, .signal = first_shown->fatal_signal},
+      std::move(tids));
 
   program_path_ = BTS_TRY(file_for_gdb(*image_->images().front()));
   for (const loaded_image* each : image_->images().subspan(1))
@@ -206,7 +209,7 @@ result<void> saved_inferior::set_signal_info(pid_t /*tid*/, const siginfo_t& /*i
 
 result<std::size_t> saved_inferior::read_memory(pid_t tid, std::uint64_t address,
                                                 std::span<std::uint8_t> out) {
-  const std::size_t count = image_->read_memory(known(tid), address, out);
+  const std::size_t count = image_->read_memory(known(tid).thread.id, address, out);
   if (count == 0) return error{error_code::not_found, "the trace does not hold that memory"};
   return count;
 }

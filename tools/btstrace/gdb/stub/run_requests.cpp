@@ -38,7 +38,7 @@ std::string frame_registers(result<register_file> file) {
 
 }  // namespace
 
-result<report> run_requests::select_new_process(result<report> started) {
+result<stop_report> run_requests::select_new_process(result<stop_report> started) {
   if (!started) {
     // GDB says only that running or attaching failed, so the reason goes to standard error as well.
     tool::fail(started.error());
@@ -57,7 +57,7 @@ reply run_requests::serve(const request::run& asked) {
 }
 
 reply run_requests::serve(const request::attach& asked) {
-  const report first = BTS_TRY(select_new_process(control_.attach(asked.pid)));
+  const stop_report first = BTS_TRY(select_new_process(control_.attach(asked.pid)));
   if (!control_.policy().non_stop) return stop_reply(first);
   // GDB takes the threads to be running, and stops those that it wants stopped.
   const resume_action run_on{.threads = {.pid = first.pid}};
@@ -155,7 +155,7 @@ reply run_requests::serve(const request::why_thread_stopped& asked) {
   const thread_ref which = BTS_TRY(target_.named_thread(asked.thread));
   const auto own =
       which.tid == shared_.last_stopped ? last_report_ : control_.take_report_of(which.tid);
-  return describe_stop(own.value_or(report{.pid = which.pid, .tid = which.tid}));
+  return describe_stop(own.value_or(stop_report{.pid = which.pid, .tid = which.tid}));
 }
 
 reply run_requests::serve(const request::resume_abilities&) {
@@ -218,33 +218,33 @@ reply run_requests::serve(const request::program_signals& asked) {
   return "OK";
 }
 
-std::string run_requests::stop_cause(const report& news) const {
+std::string run_requests::stop_cause(const stop_report& news) const {
   switch (news.kind) {
-    case report::type::breakpoint:
+    case stop_report::type::breakpoint:
       if (!shared_.names_breakpoints) return "";
       return news.point == point_type::software ? "swbreak:;" : "hwbreak:;";
-    case report::type::watchpoint:
+    case stop_report::type::watchpoint:
       return fmt::format("{}watch:{:x};", news.point == point_type::write_watch ? "" : "a",
                          news.address);
-    case report::type::thread_created:
+    case stop_report::type::thread_created:
       return "create:;";
-    case report::type::forked:
+    case stop_report::type::forked:
       return "fork:" + shared_.id_of(news.child, news.child) + ';';
-    case report::type::vforked:
+    case stop_report::type::vforked:
       return "vfork:" + shared_.id_of(news.child, news.child) + ';';
-    case report::type::history_ends:
+    case stop_report::type::history_ends:
       return "replaylog:end;";
-    case report::type::vfork_done:
+    case stop_report::type::vfork_done:
       return "vforkdone:;";
-    case report::type::executed:
+    case stop_report::type::executed:
       return "exec:" + to_hex(news.program) + ';';
     default:
       return "";
   }
 }
 
-std::string run_requests::stop_reply(const report& news) {
-  using enum report::type;
+std::string run_requests::stop_reply(const stop_report& news) {
+  using enum stop_report::type;
   if (news.kind == nothing_runs) return "N";
   if (news.kind == thread_exited)
     return fmt::format("w{:x};{}", WEXITSTATUS(news.wait_status),
@@ -258,8 +258,8 @@ std::string run_requests::stop_reply(const report& news) {
   return describe_stop(news);
 }
 
-std::string run_requests::describe_stop(const report& news) {
-  using enum report::type;
+std::string run_requests::describe_stop(const stop_report& news) {
+  using enum stop_report::type;
   if (news.kind == executed) shared_.knows_general_registers = false;
   const int shown = news.kind == signal || news.kind == stopped ? news.signal : SIGTRAP;
   std::string text = fmt::format("T{:02x}{}thread:{};", to_gdb_signal(shown), stop_cause(news),

@@ -43,16 +43,16 @@ class run_requests {
   reply serve(const request::program_signals& asked);
 
  private:
-  result<report> select_new_process(result<report> started);
-  std::string stop_reply(const report& news);
-  std::string describe_stop(const report& news);
-  [[nodiscard]] std::string stop_cause(const report& news) const;
+  result<stop_report> select_new_process(result<stop_report> started);
+  std::string stop_reply(const stop_report& news);
+  std::string describe_stop(const stop_report& news);
+  [[nodiscard]] std::string stop_cause(const stop_report& news) const;
 
   conversation& shared_;
   inferior& target_;
   execution& control_ = target_.control();
   launch_request next_launch_;
-  std::optional<report> last_report_;  // Of the thread that stopped last.
+  std::optional<stop_report> last_report_;  // Of the thread that stopped last.
   bool takes_redirections_ = true;
   thread_pattern selected_for_resuming_;
   bool awaits_stop_ = false;          // In all-stop mode.
