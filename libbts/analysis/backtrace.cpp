@@ -214,7 +214,10 @@ class moment_observer final : public call_observer {
 // Null unless the thread has taken no branch since.
 std::shared_ptr<const saved_stack> current_stack(const trace& source, thread_id thread) {
   auto stack = last_stack(source, thread);
-  return stack && stack->sequence == source.records(thread).range().total ? stack : nullptr;
+  const history records = source.records(thread);
+  if (!stack || stack->sequence < records.range().oldest) return nullptr;
+  const history since = records.slice({stack->sequence, UINT64_MAX});
+  return std::ranges::none_of(since, &record::is_branch) ? stack : nullptr;
 }
 
 }  // namespace
@@ -225,11 +228,18 @@ struct backtrace::implementation {
 };
 
 backtrace backtrace::of(resolver& code, thread_id thread) {
-  const sequence_range range = code.source().records(thread).last(backtrace_records).range();
-  const stack_snapshot history = stack_after(code, thread, range);
-  stack_joiner joiner(code, thread, range.total, history.frames);
+  const auto stack = last_stack(code.source(), thread);
+  const sequence_range range = code.source()
+                                   .records(thread)
+                                   .slice({0, stack ? stack->sequence : UINT64_MAX})
+                                   .last(backtrace_records)
+                                   .range();
+  // A thread that slept at a snapshot may have woken and filled its ring before it was saved.
+  const bool has_history = !stack || stack->sequence == range.total;
+  const stack_snapshot history = has_history ? stack_after(code, thread, range) : stack_snapshot();
+  stack_joiner joiner(code, thread, stack ? stack->sequence : range.total, history.frames);
   bool is_complete = false;
-  if (const auto stack = current_stack(code.source(), thread)) {
+  if (stack) {
     const unwound_stack unwound = unwind(code, thread, *stack);
     joiner.join(unwound);
     is_complete = unwound.is_complete;

@@ -131,13 +131,19 @@ class trace_file::implementation {
     events.erase(beyond, events.end());
   }
 
-  // Faults beyond the last record go with their events.
+  // Evidence from beyond the last record goes, as events do. So does the stack of a snapshot if the
+  // recording went on, and was then cut off.
   void settle_evidence(thread_id thread) {
     const auto found = entries.evidence.find(thread);
     if (found == entries.evidence.end()) return;
-    std::erase_if(found->second.faults, [total = stores[thread]->held().total](const auto& kept) {
-      return kept.fault->sequence > total;
-    });
+    const sequence_number total = stores[thread]->held().total;
+    std::erase_if(found->second.faults,
+                  [total](const kept_fault& kept) { return kept.fault->sequence > total; });
+    std::shared_ptr<const saved_stack>& stack = found->second.stack;
+    if (stack && (stack->sequence > total ||
+                  (stack->sequence < total && stack->occasion == stack_occasion::snapshot &&
+                   entries.run.end == run_end::unknown)))
+      stack = nullptr;
   }
 
   std::uint64_t missing_allowed_ = 0;

@@ -75,7 +75,6 @@ void evidence_keeper::note_event(const event& happened, record_store& records) {
     faults_.handler_returned(happened.sequence, returned->to);
   } else if (std::holds_alternative<program_executed>(happened.what)) {
     faults_.program_replaced();
-    kept_.stack = nullptr;
     describe_process(kept_.process->parent_pid, kept_.process->parent);
   } else if (const auto* ended = std::get_if<thread_ended>(&happened.what)) {
     if (!ended->detached && ended->wait_status == 0 && kept_.process->parent)
@@ -91,15 +90,14 @@ void evidence_keeper::save_stack(stack_occasion occasion, record_store& records)
 }
 
 // Stopping the thread would give all its registers, but would also cut some system calls short.
-void evidence_keeper::save_stack_if_asleep(record_store& records) {
-  kept_.stack = nullptr;
+bool evidence_keeper::save_stack_if_asleep(record_store& records) {
   const pid_t tid = thread_.task.tid();
   const std::optional<blocked_place> blocked = find_blocked_place(tid);
-  if (!blocked) return;
+  if (!blocked || scheduler_state(tid) == 't') return false;
   const auto& extension = thread_.space->extension;
   const std::uint64_t pc = extension ? extension->original_address(blocked->pc) : blocked->pc;
   // Elsewhere in a source's own code, the stack pointer need not be the program's.
-  if (pc == 0 || (pc != blocked->pc && !blocked->is_in_call)) return;
+  if (pc == 0 || (pc != blocked->pc && !blocked->is_in_call)) return true;
   saved_stack stack{stack_occasion::snapshot, records.held().total,
                     registers_of_sleeper(pc, blocked->stack_pointer, thread_.task.regs()), false,
                     thread_.task.is_32_bit()};
@@ -107,6 +105,7 @@ void evidence_keeper::save_stack_if_asleep(record_store& records) {
   const bool has_slept_on =
       find_blocked_place(tid) == blocked && records.held().total == stack.sequence;
   if (has_slept_on) keep(std::move(stack));
+  return has_slept_on;
 }
 
 void evidence_keeper::keep(saved_stack stack) {

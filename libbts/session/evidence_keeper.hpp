@@ -35,8 +35,11 @@ class evidence_keeper {
   void save_final_stack(record_store& records) {
     save_stack(is_struck_dead_ ? stack_occasion::fault : stack_occasion::exit, records);
   }
-  // For a thread that was not stopped. Saves its stack if it sleeps, and leaves it undisturbed.
-  void save_stack_if_asleep(record_store& records);
+  // For a thread that is not stopped: saves what it can of a sleeping one, and leaves it
+  // undisturbed. False if the thread is awake.
+  bool save_stack_if_asleep(record_store& records);
+  // The thread has run on since the last checkpoint.
+  void drop_stack() { kept_.stack = nullptr; }
 
   void note_call(const finished_call& call);
 

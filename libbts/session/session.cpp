@@ -421,16 +421,14 @@ result<thread_counters> session::counters(thread_id thread) const {
 }
 
 void session::checkpoint() {
+  if (state_->check_caller()) {
+    for (const auto& [tid, thread] : state_->table.live()) thread->save_current_stack();
+  }
   std::set<address_space*> spaces;
   for (const auto& [tid, thread] : state_->table.live()) {
     if (spaces.insert(thread->space.get()).second) code_events::rescan(*thread->space);
     if (thread->is_recorded()) thread->recording->flush();
     if (thread->update_name()) thread->announce();
-    if (thread->is_paused()) {
-      thread->evidence.save_stack(stack_occasion::snapshot, *thread->recording);
-    } else if (thread->phase() != thread_phase::exiting) {
-      thread->evidence.save_stack_if_asleep(*thread->recording);
-    }
   }
 }
 

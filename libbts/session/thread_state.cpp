@@ -58,6 +58,7 @@ result<std::optional<stop_owner>> thread_state::examine(int wait_status) {
     return std::nullopt;
   }
   enter(thread_phase::held);
+  evidence.drop_stack();
 
   const stop_kind kind = task.last_stop();
   if ((kind == stop_kind::interrupt || kind == stop_kind::group_stop) &&
@@ -87,6 +88,18 @@ void thread_state::halt_others() {
     }
   }
   for (thread_state* other : interrupted) other->wait_until_halted();
+}
+
+void thread_state::save_current_stack() {
+  if (phase_ == thread_phase::exiting) return;
+  evidence.drop_stack();
+  if (phase_ == thread_phase::running) {
+    if (evidence.save_stack_if_asleep(*recording) || !task.interrupt()) return;
+    wait_until_halted();
+    if (phase_ != thread_phase::held) return;
+  }
+  // In every other phase, it has run no instruction since its last stop.
+  evidence.save_stack(stack_occasion::snapshot, *recording);
 }
 
 void thread_state::wait_until_halted() {

@@ -84,6 +84,9 @@ class thread_state final : public traced_thread {
   // The sequence number that its next record will have.
   [[nodiscard]] sequence_number position() const { return recording->held().total; }
 
+  // For a checkpoint. A thread that is busy is halted for it, as by halt_others().
+  void save_current_stack();
+
   // Tells the sink how the thread is described now.
   void announce() const;
   // Asks the kernel for its name. True if that has changed.

@@ -218,6 +218,29 @@ TEST(stack_of_runtime, go_is_whole_with_or_without_debug_information) {
   }
 }
 
+TEST(busy_thread, has_a_stack_at_a_checkpoint_and_then_runs_on) {
+  for (const source_kind source : sources_under_test()) {
+    session traced = launch_with_ring({evidence_program("stacks_unoptimised"), "busy"}, 1, source);
+    must(traced.resume_all());
+    ASSERT_EQ(must(traced.wait()).signal, SIGCHLD);
+    must(traced.resume_all());
+    for (int round = 0; round < 3; ++round) {
+      const sequence_number later = traced.records(first_thread).range().total + 100;
+      while (traced.records(first_thread).range().total < later) must(traced.poll());
+      traced.checkpoint();
+      EXPECT_THAT(stack_text(saved_and_opened(traced)),
+                  ContainsRegex("^spin busy main .*_start $"));
+    }
+    // The first stop may be the one that the checkpoint caused.
+    for (int stop = 0; stop < 2; ++stop) {
+      must(traced.resume_all());
+      must(traced.interrupt(traced.pid()));
+      ASSERT_EQ(must(traced.wait()).reason, stop_reason::interrupted);
+    }
+    EXPECT_EQ(last_stack(traced, first_thread), nullptr);
+  }
+}
+
 // Both threads of a program that keeps frame pointers, which a sleeping thread does not show.
 class sleeping_threads : public ::testing::TestWithParam<source_kind> {
  protected:
@@ -251,7 +274,9 @@ class sleeping_threads : public ::testing::TestWithParam<source_kind> {
 TEST_P(sleeping_threads, have_stacks_at_a_snapshot_that_does_not_wake_them) {
   traced.checkpoint();
   expect_whole_stacks(stack_occasion::snapshot);
-  EXPECT_FALSE(last_stack(traced, thread_id{1})->has_all_registers);
+  if (GetParam() == source_kind::translate) {
+    EXPECT_FALSE(last_stack(traced, thread_id{1})->has_all_registers);
+  }
   EXPECT_TRUE(sleeps_in(1, SYS_epoll_wait));
 }
 

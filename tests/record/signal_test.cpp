@@ -6,6 +6,8 @@
 
 #include <csignal>
 
+#include <bts/evidence.hpp>
+
 #include "record/recording.hpp"
 
 namespace bts::test {
@@ -55,6 +57,8 @@ TEST_P(recording_by_source, writes_a_snapshot_and_goes_on) {
       EXPECT_EQ(hottest_count(snapshot), round * loop_branches);
       EXPECT_EQ(snapshot.threads().size(), 21U);
       EXPECT_FALSE(snapshot.threads()[0].ended);
+      const auto stack = last_stack(snapshot, {});
+      EXPECT_TRUE(stack && stack->occasion == stack_occasion::snapshot && !stack->words.empty());
     }
     recorder.send("lq");
     EXPECT_EQ(recorder.finish().status, quit_status);

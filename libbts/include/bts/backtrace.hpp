@@ -36,8 +36,8 @@ struct backtrace_frame {
 // Innermost first. Its places last as long as the resolver.
 class BTS_API backtrace {
  public:
-  // The stack after the thread's newest record. With no last_stack() from that moment, the frames
-  // are the history's alone. For the stack at a handled fault, resolve trace_at_fault().
+  // The stack as of last_stack(). Without one, the history's frames after the newest record. For
+  // the stack at a handled fault, resolve trace_at_fault().
   static backtrace of(resolver& code, thread_id thread);
   // The stack just before record `sequence`, by the history. The callers that the history does not
   // reach are taken from last_stack(), if the thread has stayed inside them ever since.

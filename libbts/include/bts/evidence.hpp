@@ -98,7 +98,8 @@ struct output_piece {
   std::string text;              // Any bytes.
 };
 
-// The thread's latest stack: from its end, or from the last session::checkpoint(). May be null.
+// The thread's stack at its end, or at the last session::checkpoint() if it has not stopped since.
+// May be null.
 BTS_API std::shared_ptr<const saved_stack> last_stack(const trace& source, thread_id thread);
 
 // Oldest first: the outermost faults whose handlers are still running, and the latest ones.

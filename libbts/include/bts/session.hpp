@@ -163,7 +163,7 @@ class BTS_API session final : public trace {
   // not_found for an unknown or forgotten thread.
   [[nodiscard]] result<thread_counters> counters(thread_id thread) const;
   // Call before saving a trace of live threads: brings names, saved code and the sink up to date,
-  // and saves the stacks of the threads that are stopped or asleep; see <bts/evidence.hpp>.
+  // and saves their stacks; see <bts/evidence.hpp>. Busy threads stand still until the next wait.
   void checkpoint();
   // Whether to keep the last that threads write to standard output and error, as is the default.
   // Call it before they first run.

@@ -172,6 +172,16 @@ FRAME static void sleeping_threads(void) {
   STAY();
 }
 
+FRAME static void spin(void) {
+  for (;;) ++counter;
+}
+
+FRAME static void busy(void) {
+  raise(SIGCHLD); /* Tells the tracer that it is about to spin. */
+  spin();
+  STAY();
+}
+
 FRAME static void give_up(void) {
   exit(3);
 }
@@ -195,6 +205,7 @@ int main(int argc, char** argv) {
                CASE(generated_code),
                CASE(coroutine),
                CASE(sleeping_threads),
+               CASE(busy),
                CASE(give_up)};
   for (size_t i = 0; argc > 1 && i < sizeof cases / sizeof *cases; ++i)
     if (strcmp(argv[1], cases[i].name) == 0) cases[i].run();

@@ -58,6 +58,7 @@ class record_command final : public subcommand {
     options.size("--last", last_, "Keep the last N records of each thread (65536)");
     options.flag("--all", all_, "Keep every record");
     options.flag("--sched", schedule_, "Also record when threads get and leave a CPU");
+    options.flag("--no-output", omits_output_, "Keep none of what the program prints");
     options.duration("--duration", plan_.duration, "Stop recording after T: 10, 1.5s, 200ms, 5m");
     options.flag("--wait", plan_.waits_for_descendants,
                  "Follow processes that outlive the program");
@@ -88,6 +89,7 @@ class record_command final : public subcommand {
         return fail(split.error(), own_failure);
     auto traced = within_memory([&] { return start(keeper, signals, spare); });
     if (!traced) return fail(traced.error(), status_for_failed_start(traced.error()));
+    traced->keep_output(!omits_output_);
     keeper.begin(*traced, pid_ ? read_proc_strings(proc_path(*pid_, "cmdline")) : command_);
     if (pid_) announce_attachment(*traced, splits, messages);
     signals.open();
@@ -164,6 +166,7 @@ class record_command final : public subcommand {
   std::optional<std::uint64_t> last_;
   bool all_ = false;
   bool schedule_ = false;
+  bool omits_output_ = false;
   bool quiet_ = false;
   std::string path_ = "btstrace.bts";
   std::optional<pid_t> pid_;

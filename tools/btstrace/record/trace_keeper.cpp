@@ -52,7 +52,7 @@ void trace_keeper::thread_exited(session& traced, const stop& exit) {
   }
   const auto thread = traced.find_thread(exit.tid);
   if (!thread || thread->id != exit.thread) return;  // It is saved at the end.
-  if (!streams_) writer_.save(traced, *thread);
+  save_thread(traced, *thread, writer_);
   if (exit.pid != run_.pid) return traced.forget(exit.thread);
 
   saved_.insert(exit.thread);
@@ -79,12 +79,20 @@ void trace_keeper::save_binaries() {
   for (const std::string& loss : binaries_.save()) console_->warning(loss);
 }
 
+void trace_keeper::save_thread(const session& traced, const thread_info& thread,
+                               trace_writer& out) const {
+  if (streams_)
+    out.save_evidence(traced, thread.id);
+  else
+    out.save(traced, thread);
+}
+
 void trace_keeper::save_the_rest(session& traced, trace_writer& out, const run_info& run) {
   traced.checkpoint();
   std::set<pid_t> processes;
   for (const thread_info& thread : traced.threads()) {
     if (saved_.contains(thread.id)) continue;
-    if (!streams_) out.save(traced, thread);
+    save_thread(traced, thread, out);
     processes.insert(thread.pid);
   }
   for (const pid_t pid : processes)

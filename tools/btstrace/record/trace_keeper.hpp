@@ -48,6 +48,7 @@ class trace_keeper {
   void on_notice(const notice& said);
   std::string read_jit_map_of(pid_t pid);
   void save_binaries();
+  void save_thread(const session& traced, const thread_info& thread, trace_writer& out) const;
   void save_the_rest(session& traced, trace_writer& out, const run_info& run);
   void announce(const std::string& verb, const trace_writer& out);
 
