@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <new>
 #include <set>
 
 #include <bts/pack.hpp>
@@ -114,7 +115,7 @@ class binary_keeper::implementation {
   }
 
   // The file is read and not mapped, since the program may cut it short.
-  result<void> write(const code_mapping& mapping, int file) {
+  result<void> write(const code_mapping& mapping, int file) try {
     struct stat facts{};
     if (fstat(file, &facts) != 0) return errno_error("cannot read it");
     if (!holds_build_of(file, mapping)) return make_error(error_code::busy, "it has changed");
@@ -130,6 +131,9 @@ class binary_keeper::implementation {
     room_ -= size;
     out_->add_file(binary_key(mapping), contents);
     return {};
+  } catch (const std::bad_alloc&) {
+    // The records matter more, and may well fit.
+    return make_error(error_code::limit_exceeded, "there is no memory for it");
   }
 
   trace_writer* out_;

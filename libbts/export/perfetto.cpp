@@ -42,7 +42,7 @@ class slice_names {
   std::unordered_map<const std::string*, std::string> names_;
 };
 
-// Adds up the room that slices would take, by the power of two of their duration.
+// Adds up the room that slices would take, by their duration.
 class slice_measure final : public call_observer {
  public:
   explicit slice_measure(slice_names& names) : names_(&names) {}
@@ -52,26 +52,36 @@ class slice_measure final : public call_observer {
   }
   void on_leave(call_stack stack, sequence_number now, frame_end /*why*/) override {
     constexpr std::size_t event_size = 64;  // At most, as a rule, and without the name.
-    sizes_[std::bit_width(now - starts_.back())] +=
-        2 * (event_size + names_->of(stack.back()).size());
+    sizes_[class_of(now - starts_.back())] += 2 * (event_size + names_->of(stack.back()).size());
     starts_.pop_back();
   }
 
   [[nodiscard]] std::uint64_t whole_size() const {
     return std::accumulate(sizes_.begin(), sizes_.end(), std::uint64_t{0});
   }
-  // The least duration, 0 or a power of two, from which on the slices fit.
+  // The least duration from which on the slices fit.
   [[nodiscard]] std::uint64_t least_duration(std::uint64_t max_bytes) const {
     std::uint64_t size = whole_size();
-    std::size_t width = 0;
-    while (size > max_bytes && width < 64) size -= sizes_[width++];
-    return width == 0 ? 0 : std::uint64_t{1} << (width - 1);
+    std::size_t first_kept = 0;
+    while (size > max_bytes) size -= sizes_[first_kept++];
+    return shortest_in(first_kept);
   }
 
  private:
+  // Durations that agree in their highest six bits form a class. Classes are numbered in order.
+  static constexpr std::size_t classes_per_doubling = 32;
+  static std::size_t class_of(std::uint64_t duration) {
+    const std::size_t shift = std::bit_width(duration / (2 * classes_per_doubling));
+    return shift * classes_per_doubling + (duration >> shift);
+  }
+  static std::uint64_t shortest_in(std::size_t number) {
+    const std::size_t shift = std::max<std::size_t>(number / classes_per_doubling, 1) - 1;
+    return (number - shift * classes_per_doubling) << shift;
+  }
+
   slice_names* names_;
   std::vector<sequence_number> starts_;
-  std::array<std::uint64_t, 65> sizes_{};
+  std::array<std::uint64_t, 64 * classes_per_doubling> sizes_{};
 };
 
 // Writes the events of one thread, in order of time.

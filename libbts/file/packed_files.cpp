@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: MIT
 #include "file/packed_files.hpp"
 
+#include <functional>
+#include <numeric>
 #include <string>
 
 namespace bts::file {
@@ -46,6 +48,9 @@ std::optional<bytes> packed_files::read(chunk_reader& reader, std::string_view k
   const auto found = pieces_.find(checksum_of_key(key));
   if (found == pieces_.end()) return std::nullopt;
   bytes contents;
+  contents.reserve(
+      std::transform_reduce(found->second.begin(), found->second.end(), std::size_t{0}, std::plus(),
+                            [](const chunk_location& chunk) { return chunk.header.plain_size; }));
   bool is_damaged = false;
   for (const chunk_location& chunk : found->second) {
     wire_reader payload(reader.load(chunk).value_or(byte_view()));

@@ -155,7 +155,7 @@ check_size_limit() {
   has small.folded ';main;dive;' ';main;work;leaf 1000$'
   has said.perfetto 'calls of fewer than [0-9]+ records are left out'
   slices_nest small.perfetto
-  has small.perfetto '"name":"work"'
+  has small.perfetto '"name":"work"' '"name":"dive"'
 
   "$tool" export deep --format folded --max-size 3k -o tiny.folded 2>said
   has said 'stacks are cut at [0-9]+ frames'
@@ -176,15 +176,15 @@ check_track_of_each_thread() {
 # Memory follows the code that ran, not the number of runs; and the counts still add up.
 check_many_runs() {
   local runs view few many
-  for runs in 10 60; do
+  for runs in 25 75; do
     "$tool" record -q --all -o runs.$runs -- sh -c "for _ in \$(seq $runs); do ./subject; done" >/dev/null
   done
   for view in 'export --format callgrind' 'profile --top 0'; do
     # shellcheck disable=SC2086  # The view is several words.
-    few=$(peak_memory "$tool" $view runs.10) many=$(peak_memory "$tool" $view runs.60)
+    few=$(peak_memory "$tool" $view runs.25) many=$(peak_memory "$tool" $view runs.75)
     ((many - few < 60000)) || fail "$view: $few kB, and then $many kB"
   done
-  has output ' 180000 +[0-9.]+ +60000 +60000 +leaf '
+  has output ' 225000 +[0-9.]+ +75000 +75000 +leaf '
 }
 
 # Prints "FUNCTION COUNT" and "LINE COUNT" from the tracefile of one source, sorted for join.
