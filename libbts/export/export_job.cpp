@@ -227,7 +227,7 @@ result<export_summary> export_trace(resolver& code, const export_options& option
       break;
     case export_format::lcov: {
       lcov_report report;
-      const export_summary summary = BTS_TRY(report.add(code, options));
+      export_summary summary = BTS_TRY(report.add(code, options));
       BTS_TRY(report.write(output));
       return summary;
     }

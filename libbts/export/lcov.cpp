@@ -134,7 +134,8 @@ class binary_coverage {
   void add_lines(const function_info& function, std::span<const source_frame> frames,
                  std::uint64_t runs) {
     std::uint64_t callers = 0;
-    for (std::size_t depth = frames.size(); depth-- > 0 && frames[depth].line != 0;) {
+    for (std::size_t depth = frames.size(); depth-- > 0;) {
+      if (frames[depth].line == 0) continue;
       source_coverage& source = (*sources_)[frames[depth].file];
       copy_count& count = copies_[{&function, callers, &source, frames[depth].line}];
       if (depth == 0)

@@ -25,6 +25,13 @@ std::string signal_label(int number) {
   return abbreviation ? std::string("SIG") + abbreviation : "signal " + std::to_string(number);
 }
 
+std::string_view arguments_for(frame_end why) {
+  if (why == frame_end::unwound) return R"(,"args":{"end":"unwound"})";
+  if (why == frame_end::suspended) return R"(,"args":{"end":"suspended"})";
+  if (why == frame_end::lost) return R"(,"args":{"end":"lost at a gap or an exec"})";
+  return "";
+}
+
 // The names of slices, as JSON.
 class slice_names {
  public:
@@ -50,9 +57,10 @@ class slice_measure final : public call_observer {
   void on_enter(call_stack /*stack*/, sequence_number now, bool /*resumed*/) override {
     starts_.push_back(now);
   }
-  void on_leave(call_stack stack, sequence_number now, frame_end /*why*/) override {
+  void on_leave(call_stack stack, sequence_number now, frame_end why) override {
     constexpr std::size_t event_size = 64;  // At most, as a rule, and without the name.
-    sizes_[class_of(now - starts_.back())] += 2 * (event_size + names_->of(stack.back()).size());
+    sizes_[class_of(now - starts_.back())] +=
+        2 * (event_size + names_->of(stack.back()).size()) + arguments_for(why).size();
     starts_.pop_back();
   }
 
@@ -125,13 +133,6 @@ class slice_writer final : public call_observer {
   }
 
  private:
-  static std::string_view arguments_for(frame_end why) {
-    if (why == frame_end::unwound) return R"(,"args":{"end":"unwound"})";
-    if (why == frame_end::suspended) return R"(,"args":{"end":"suspended"})";
-    if (why == frame_end::lost) return R"(,"args":{"end":"lost at a gap or an exec"})";
-    return "";
-  }
-
   void write_event(char phase, sequence_number when, std::string_view name, std::string_view rest) {
     job_->print(
         ",\n"

@@ -104,10 +104,11 @@ const elf_image* file_finder::find(const std::string& key, const std::string& pa
                                    const file_search& search) {
   if (const auto known = found_.find(key); known != found_.end()) return known->second.image.get();
   std::optional<bytes> packed = packed_ ? packed_(key) : std::nullopt;
+  const bool is_packed = packed.has_value();
   std::unique_ptr<elf_image> image =
       packed ? elf_image::from_bytes(*std::move(packed), options_.sysroot + path) : search();
   if (!image) return nullptr;
-  return (found_[key] = {std::move(image), packed.has_value()}).image.get();
+  return (found_[key] = {std::move(image), is_packed}).image.get();
 }
 
 void file_finder::warn(std::string text) {
