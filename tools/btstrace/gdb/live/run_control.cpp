@@ -135,7 +135,7 @@ std::optional<stop_report> run_control::take_oldest() {
       (runner_.exits().empty() || reporter->pending->order < runner_.exits().front().order))
     return take_pending(*reporter);
   if (runner_.exits().empty()) return std::nullopt;
-  const stop_report taken = runner_.exits().front();
+  stop_report taken = runner_.exits().front();
   runner_.exits().pop_front();
   return taken;
 }
@@ -191,7 +191,7 @@ std::optional<stop_report> run_control::take_report() {
 
   runner_.halt();
   if (interrupt_wanted_) place_interrupt();
-  const stop_report taken = take_oldest().value_or(idle);
+  stop_report taken = take_oldest().value_or(idle);
   for (thread* each : target_.threads()) each->resumed.reset();
   forget_idleness();
   on_running(false);
