@@ -33,6 +33,21 @@ test_both_ways() {
     'breakpoint 2, fire' 'No more reverse' 'No more reverse' '^0x0+ in \?\?' '\(0 gaps\)'
 }
 
+test_command_in_report() {
+  local name command
+  record sh -c "$programs/calls; $programs/eventful; true"
+  for name in run.bts 'two words' $'it\'s\n$(false)\e'; do
+    [[ -e $name ]] || cp run.bts "$name"
+    command=$("$btstrace" report "$name" | sed -n '$s/^To step backwards: btstrace //p')
+    eval "opening=(${command#gdb })"
+    debug reverse-stepi
+    expect_lines gdb "Reading symbols from .*/$("$btstrace" report --format json run.bts | jq -r '.threads[0].name')\."
+  done
+  record "$programs/counter"
+  "$btstrace" report run.bts >calm
+  expect_no_line calm 'btstrace gdb'
+}
+
 test_program_32() {
   source_name=step
   record "$programs/calls_32"

@@ -18,6 +18,7 @@ expect_same_views_without_files() {
   btstrace pack trace -o packed 2>said || fail "$(<said)"
   rm -r files
   all_views packed --sysroot empty >after
+  sed -i 's/^\(To step backwards: .*\) packed$/\1 trace/' after
   diff -u before after | head -n 40 >&2
   cmp -s before after || fail "the views differ"
 }

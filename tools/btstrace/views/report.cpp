@@ -4,11 +4,13 @@
 #include <sys/wait.h>
 
 #include <algorithm>
+#include <cctype>
 #include <ranges>
 
 #include <fmt/core.h>
 
 #include <bts/escape.hpp>
+#include <bts/process_image.hpp>
 
 #include "messages.hpp"
 #include "views/cause_wording.hpp"
@@ -160,6 +162,21 @@ void print_thread(const report& whole, const diagnosis& found, std::uint64_t row
   print_stack(found, out);
 }
 
+// As a shell takes it. Only $'...' can hold bytes that are not printable.
+std::string shell_word(const std::string& text) {
+  const auto is_plain = [](unsigned char c) {
+    return std::isalnum(c) != 0 ||
+           std::string_view("+,-./:=@_").find(static_cast<char>(c)) != std::string_view::npos;
+  };
+  if (std::ranges::all_of(text, is_plain)) return text;
+  if (printable(text) == text && text.find('\'') == std::string::npos) return '\'' + text + '\'';
+  std::string quoted = "$'";
+  for (const char c : text)
+    quoted +=
+        is_plain(c) ? std::string(1, c) : fmt::format("\\x{:02x}", static_cast<unsigned char>(c));
+  return quoted + '\'';
+}
+
 }  // namespace
 
 report report_on_run(resolver& code, const run_info& run) {
@@ -184,8 +201,18 @@ void print_report(const report& found, std::uint64_t rows, output& out) {
   }
 }
 
+void print_gdb_command(const report& found, const std::string& path, output& out) {
+  if (found.threads.empty() || !found.threads.front().is_crash()) return;
+  const pid_t pid = found.threads.front().thread().pid;
+  const bool is_default = pid == process_to_debug(found.source, found.run.pid);
+  out.line();
+  out.line(fmt::format("To step backwards: btstrace gdb {}{}",
+                       is_default ? "" : fmt::format("-p {} ", pid),
+                       shell_word(path.starts_with('-') ? "./" + path : path)));
+}
+
 void report_failure(const trace& source, const run_info& run, symbol_options options,
-                    bool explains_exit) {
+                    bool explains_exit, const std::string& path) {
   resolver code(source, std::move(options));
   const report found = report_on_run(code, run);
   const bool has_failed = run.end == run_end::exited && run.wait_status != 0;
@@ -195,6 +222,7 @@ void report_failure(const trace& source, const run_info& run, symbol_options opt
   output out(stderr, takes_colour(stderr));
   out.line();
   print_report(found, default_report_rows, out);
+  if (!path.empty()) print_gdb_command(found, path, out);
   (void)out.finish();
   for (const std::string& text : code.warnings()) warn(text);
 }

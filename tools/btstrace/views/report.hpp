@@ -31,12 +31,16 @@ report report_on_run(resolver& code, const run_info& run);
 // Gives each thread's cause, its last `rows` steps and its call stack.
 void print_report(const report& found, std::uint64_t rows, output& out);
 
+// If the report begins with a crash: the command that opens it in GDB, from the file at `path`.
+void print_gdb_command(const report& found, const std::string& path, output& out);
+
 // One object. docs/views.md has the schema.
 void print_json_report(const report& found, output& out);
 
 // For `record`: prints the report on standard error if a signal killed the program or any process
-// crashed; and, with `explains_exit`, if the program exited with a status other than 0.
+// crashed; and, with `explains_exit`, if the program exited with a status other than 0. `path`
+// names the trace, if it was saved in a regular file.
 void report_failure(const trace& source, const run_info& run, symbol_options options,
-                    bool explains_exit);
+                    bool explains_exit, const std::string& path = {});
 
 }  // namespace bts::tool

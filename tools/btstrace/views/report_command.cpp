@@ -117,10 +117,12 @@ class report_command final : public view_command {
   int print(view_context& view) override {
     const result<report> found = choose_report(view);
     if (!found) return fail(found.error());
-    if (is_for_people())
+    if (is_for_people()) {
       print_report(*found, rows_.value_or(default_report_rows), view.out);
-    else
+      print_gdb_command(*found, path(), view.out);
+    } else {
       print_json_report(*found, view.out);
+    }
     return 0;
   }
 

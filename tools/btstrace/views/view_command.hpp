@@ -39,6 +39,7 @@ class view_command : public subcommand {
   // Returns the exit status.
   virtual int print(view_context& view) = 0;
   [[nodiscard]] virtual bool is_for_people() const { return true; }
+  [[nodiscard]] const std::string& path() const { return path_; }
 
  private:
   std::string path_;
