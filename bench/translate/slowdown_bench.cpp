@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT
-// Times whole commands untraced, under btstrace and under valgrind, and prints the ratios.
-// usage: slowdown_bench [WORKLOAD...]
+// Times whole commands untraced, under btstrace, and under valgrind or strace, and prints the
+// ratios. usage: slowdown_bench [WORKLOAD...]
 #include <fcntl.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
@@ -25,6 +25,8 @@ constexpr std::size_t long_workloads = 6;
 const std::string ring_prefix = BTSTRACE " record --source translate -o ring.bts -- ";
 const std::string all_prefix = BTSTRACE " record --source translate --all -o all.bts -- ";
 const std::string valgrind_prefix = "valgrind -q --tool=none ";
+// What ptrace itself costs: it stops only for signals, new threads and processes, and exec.
+const std::string strace_prefix = "strace -f --seccomp-bpf -e trace=execve -e signal=none ";
 
 struct timing {
   double seconds = 0;
@@ -71,17 +73,37 @@ double bytes_per_branch(const std::string& path) {
   return static_cast<double>(std::filesystem::file_size(path)) / records;
 }
 
-void compare_workloads(const std::vector<std::string>& chosen) {
-  std::puts("workload  native ms   ring ms    ring   --all  valgrind  --all B/branch  --all MiB");
-  std::array<double, 3> log_sums{};
-  std::ifstream table("commands.tsv");
-  std::size_t measured = 0;
+// The names and command lines in a table: those chosen, or all.
+std::vector<std::pair<std::string, std::string>> read_workloads(
+    const char* path, const std::vector<std::string>& chosen) {
+  std::vector<std::pair<std::string, std::string>> found;
+  std::ifstream table(path);
   for (std::string row; std::getline(table, row);) {
     const std::string name = row.substr(0, row.find('\t'));
     if (row.starts_with('#') ||
         (!chosen.empty() && !std::count(chosen.begin(), chosen.end(), name)))
       continue;
-    const std::string line = row.substr(name.size() + 1);
+    found.emplace_back(name, row.substr(name.size() + 1));
+  }
+  return found;
+}
+
+void compare_system_work(const std::vector<std::string>& chosen) {
+  std::puts("workload  native ms   ring ms    ring  strace");
+  for (const auto& [name, line] : read_workloads("system.tsv", chosen)) {
+    const auto taken = medians({line, ring_prefix + line, strace_prefix + line}, 3);
+    std::printf("%-8s %10.1f %9.1f %7.2f %7.2f\n", name.c_str(), taken[0].seconds * 1000,
+                taken[1].seconds * 1000, taken[1].seconds / taken[0].seconds,
+                taken[2].seconds / taken[0].seconds);
+    std::fflush(stdout);
+  }
+}
+
+void compare_workloads(const std::vector<std::string>& chosen) {
+  std::puts("workload  native ms   ring ms    ring   --all  valgrind  --all B/branch  --all MiB");
+  std::array<double, 3> log_sums{};
+  std::size_t measured = 0;
+  for (const auto& [name, line] : read_workloads("commands.tsv", chosen)) {
     const auto quick =
         medians({line, ring_prefix + line}, run(line).seconds < 0.1 ? short_rounds : rounds);
     const timing all = medians({all_prefix + line}, 3)[0];
@@ -121,6 +143,8 @@ int main(int count, char** arguments) {
     setenv("LC_ALL", "C", 1);
     run("./make_inputs.py");
     compare_workloads({arguments + 1, arguments + count});
+    std::filesystem::copy(SYSTEM_WORK, "system");
+    compare_system_work({arguments + 1, arguments + count});
     if (count == 1) compare_threads();
   } catch (const std::exception& failure) {
     std::fprintf(stderr, "slowdown_bench: %s\n", failure.what());

@@ -20,9 +20,9 @@ struct place_pair {
 
 // A straight line and the branch that ends it, by where they are in their files.
 struct step_in_files {
-  file_position start;
+  file_location start;
   std::uint64_t length = 0;  // Up to the branch.
-  file_position target;
+  file_location target;
   bool operator==(const step_in_files&) const = default;
   [[nodiscard]] std::uint64_t hash() const {
     return mix_words(start.offset, length, target.offset);

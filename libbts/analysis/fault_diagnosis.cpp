@@ -5,6 +5,7 @@
 #include <ranges>
 
 #include "analysis/findings.hpp"
+#include "x86/registers.hpp"
 
 namespace bts {
 namespace {
@@ -24,7 +25,7 @@ bool is_canonical(std::uint64_t address) {
 bool overflows_stack(const signal_delivered& fault) {
   if (!fault.crash) return false;
   const std::uint64_t address = fault.fault_address;
-  const std::uint64_t pointer = fault.crash->regs.rsp;
+  const std::uint64_t pointer = stack_pointer(fault.crash->regs);
   if (address < pointer) return pointer - address <= stack_guard_reach;
   if (fault.crash->stack.empty()) return address - pointer < largest_frame;
   return fault.code == SEGV_ACCERR && address / smallest_page == pointer / smallest_page;

@@ -6,21 +6,14 @@
 namespace bts {
 namespace {
 
-bool always_faults(const instruction& decoded) {
-  const ZydisMnemonic name = decoded.zydis.mnemonic;
-  return name == ZYDIS_MNEMONIC_UD0 || name == ZYDIS_MNEMONIC_UD1 || name == ZYDIS_MNEMONIC_UD2 ||
-         name == ZYDIS_MNEMONIC_HLT;
-}
-
 std::optional<fetched_instruction> try_decoding(std::span<const std::uint8_t> code,
                                                 std::uint64_t address, bool is_32_bit) {
   instruction decoded;
   if (code.empty() || !decode(code, address, is_32_bit, decoded)) return std::nullopt;
   const branch_kind kind = decoded.kind;
-  fetched_instruction found{
-      .length = decoded.zydis.length, .kind = kind, .is_far = decoded.is_far()};
-  found.can_fall_through =
-      kind == branch_kind::conditional || (kind == branch_kind::unknown && !always_faults(decoded));
+  fetched_instruction found{.length = decoded.length(), .kind = kind, .is_far = decoded.is_far()};
+  found.can_fall_through = kind == branch_kind::conditional ||
+                           (kind == branch_kind::unknown && !decoded.always_faults());
   if (kind == branch_kind::conditional || kind == branch_kind::jump || kind == branch_kind::call)
     found.target = decoded.target;
   return found;

@@ -86,7 +86,7 @@ std::span<const std::uint8_t> resolver::implementation::code(thread_id thread,
   return rest.first(std::min<std::uint64_t>(rest.size(), state.same_until - address));
 }
 
-std::optional<file_position> resolver::implementation::position_in_file(thread_id thread,
+std::optional<file_location> resolver::implementation::position_in_file(thread_id thread,
                                                                         sequence_number sequence,
                                                                         std::uint64_t first,
                                                                         std::uint64_t last,
@@ -99,7 +99,7 @@ std::optional<file_position> resolver::implementation::position_in_file(thread_i
   const code_module& module = module_of(thread, state);
   if (module.segments.empty()) return std::nullopt;
   valid = overlap(valid, {state.valid.oldest, state.valid.total - 1});
-  return file_position{&module, first - state.mapping->start + state.mapping->file_offset};
+  return file_location{&module, first - state.mapping->start + state.mapping->file_offset};
 }
 
 // Zeroes stand for what was not saved.

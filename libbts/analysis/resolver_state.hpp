@@ -37,10 +37,10 @@ inline const known_place& known(const place& where) {
 }
 
 // The same for a piece of code wherever, and in whichever process, its file was mapped.
-struct file_position {
+struct file_location {
   const module_info* module = nullptr;
   std::uint64_t offset = 0;
-  bool operator==(const file_position&) const = default;
+  bool operator==(const file_location&) const = default;
 };
 
 class resolver::implementation {
@@ -73,7 +73,7 @@ class resolver::implementation {
 
   // Makes no place, unlike locate(). Gives nothing unless the bytes from `first` to `last` come
   // from one mapping of a file that was found. `valid` is narrowed as by resolve().
-  std::optional<file_position> position_in_file(thread_id thread, sequence_number sequence,
+  std::optional<file_location> position_in_file(thread_id thread, sequence_number sequence,
                                                 std::uint64_t first, std::uint64_t last,
                                                 sequence_range& valid);
 

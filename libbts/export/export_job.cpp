@@ -44,7 +44,7 @@ bytes build_id_at(const std::string& path) {
   struct stat facts{};
   if (stat(path.c_str(), &facts) != 0 || !S_ISREG(facts.st_mode)) return {};
   const unique_fd file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
-  const auto identity = file ? identify_elf(file.get(), 0) : std::nullopt;
+  const auto identity = file ? identify_elf(file.get(), file_position{}) : std::nullopt;
   return identity ? identity->build_id : bytes();
 }
 

@@ -101,10 +101,9 @@ class binary_coverage {
     for (std::size_t offset = 0;
          offset < code.size() &&
          decode(code.subspan(offset), function.start + offset, image.is_32_bit(), decoded);
-         offset += decoded.zydis.length) {
+         offset += decoded.length()) {
       // Padding has the line of whatever precedes it.
-      if (decoded.zydis.mnemonic == ZYDIS_MNEMONIC_NOP && decoded.zydis.length > 1 && offset > 0)
-        continue;
+      if (decoded.is_padding() && offset > 0) continue;
       const std::vector<source_frame> frames = binary_->read_source_frames(decoded.address);
       if (frames.empty() || frames[0].line == 0) continue;
       const std::uint64_t runs = address_counts::at(counts_.runs, decoded.address);

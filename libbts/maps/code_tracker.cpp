@@ -16,7 +16,7 @@ code_region region_of(const maps_entry& entry) {
   code_region region;
   region.range = entry.range;
   region.file = entry.file;
-  region.displacement = entry.file.inode == 0 ? 0 : entry.range.start - entry.offset;
+  region.displacement = entry.file.inode == 0 ? 0 : entry.address_of(file_position{});
   region.readable = entry.readable;
   region.can_change = entry.writable || entry.shared;
   return region;
@@ -64,23 +64,48 @@ void code_tracker::inherit(const code_tracker& parent) {
 }
 
 void code_tracker::refresh(pid_t tid, address_range replaced, origin added_from) {
-  const bool checks_for_edits = added_from == origin::running_process;
   const auto entries = maps_.read(tid);
   if (!entries && entries.error().code == error_code::permission_denied) distrust(std::nullopt);
-  if (!entries || entries->empty()) return;
+  if (entries && !entries->empty()) update(tid, *entries, all_addresses, replaced, added_from);
+}
 
-  region_map kept;
+// Describing code from a file takes the entries around it too, and so does telling code that was
+// moved to huge pages from a JIT's. So only a JIT that has made much code takes the short way.
+void code_tracker::refresh_only(pid_t tid, address_range changed, address_range replaced,
+                                origin added_from) {
+  constexpr std::size_t many_regions = 128;
+  const auto entries = regions_.size() > many_regions ? maps_.query_code(changed) : std::nullopt;
+  const auto has_file = [](const maps_entry& entry) { return entry.file.inode != 0; };
+  if (!entries || std::ranges::any_of(*entries, has_file))
+    return refresh(tid, replaced, added_from);
+  update(tid, *entries, changed, replaced, added_from);
+}
+
+void code_tracker::update(pid_t tid, const std::vector<maps_entry>& entries, address_range scope,
+                          address_range replaced, origin added_from) {
+  // What was known within the scope is taken out, and put back as far as the entries confirm it.
+  region_map before;
+  for_each_in(regions_, scope,
+              [&](const code_region& known) { before[known.range.start] = known; });
+  for (auto [start, known] : before) {
+    regions_.erase(start);
+    for (const address_range& part : without({known.range}, scope)) {
+      known.range = part;
+      regions_[part.start] = known;
+    }
+  }
+
   std::vector<std::pair<const maps_entry*, code_region>> added;
-  for (const maps_entry& entry : *entries) {
+  for (const maps_entry& entry : entries) {
     if (!entry.executable || entry.range.overlaps(excluded_)) continue;
+    const address_range in_scope = intersection(entry.range, scope);
     code_region seen = region_of(entry);
-    std::vector<address_range> unknown{entry.range};
-    for_each_in(regions_, entry.range, [&](code_region known) {
+    std::vector<address_range> unknown{in_scope};
+    for_each_in(before, in_scope, [&](code_region known) {
       if (!same_code(known, seen)) return;
-      for (const address_range& part :
-           without({intersection(known.range, entry.range)}, replaced)) {
+      for (const address_range& part : without({intersection(known.range, in_scope)}, replaced)) {
         known.range = part;
-        kept[part.start] = known;
+        regions_[part.start] = known;
         unknown = without(unknown, part);
       }
     });
@@ -91,7 +116,6 @@ void code_tracker::refresh(pid_t tid, address_range replaced, origin added_from)
     }
   }
 
-  const region_map before = std::exchange(regions_, std::move(kept));
   for (const auto& [start, old] : before) {
     std::vector<address_range> gone{old.range};
     for_each_in(regions_, old.range,
@@ -104,12 +128,15 @@ void code_tracker::refresh(pid_t tid, address_range replaced, origin added_from)
   }
   if (added.empty()) return;
   for (const auto& [entry, region] : added) listener_.found(region.range, region.file);
-  const code_writers writers = find_code_writers(tid, *entries);
+  // Only a file can be written through a descriptor that note_descriptor() has found harmless.
+  const bool is_whole = scope.size() == all_addresses.size();
+  const code_writers writers = is_whole ? find_code_writers(tid, entries) : code_writers();
   if (writers.reach_all_memory) distrust(std::nullopt);
   for (auto& [entry, region] : added) {
     region.can_change |= writers.can_write(region.file);
-    region.may_differ |= checks_for_edits && has_edited_pages(tid, region.range);
-    region.mapping = describe_mapping(tid, *entry, region.range, *entries, memory_);
+    region.may_differ |=
+        added_from == origin::running_process && has_edited_pages(tid, region.range);
+    region.mapping = describe_mapping(tid, *entry, region.range, entries, memory_);
     add(std::move(region));
   }
 }
@@ -173,13 +200,13 @@ void code_tracker::observe(const code_region& region, std::uint64_t address,
   }
 }
 
-void code_tracker::rescan(pid_t tid) {
-  for (auto& [start, region] : regions_) {
+void code_tracker::rescan(pid_t tid, address_range range) {
+  for_each_in(regions_, range, [&](code_region& region) {
     if (region.can_change && !observed_) save(region.range, validity::since_rescan);
-    if (region.may_differ || region.lost_file) continue;
+    if (region.may_differ || region.lost_file) return;
     region.lost_file = !is_still_there(tid, region.mapping->path, region.file);
     if (region.lost_file) save(region.range, validity::since_mapped);
-  }
+  });
 }
 
 void code_tracker::save(address_range range, validity valid) {

@@ -67,6 +67,8 @@ class code_tracker {
 
   // Reads the maps again. Code in `replaced` is new even if it looks the same.
   void refresh(pid_t tid, address_range replaced = {}, origin added_from = origin::new_mapping);
+  // The same, where nothing can have changed outside a range.
+  void refresh_only(pid_t tid, address_range changed, address_range replaced, origin added_from);
   // The contents of a range were changed in place.
   void rewritten(address_range range);
   // The process can now write to this file, or to any of its code if none is given.
@@ -78,7 +80,7 @@ class code_tracker {
   void observe(const code_region& region, std::uint64_t address,
                std::span<const std::uint8_t> code);
   // Saves what has changed unseen, and code whose file has gone.
-  void rescan(pid_t tid);
+  void rescan(pid_t tid, address_range range);
 
   [[nodiscard]] const region_map& regions() const { return regions_; }
   [[nodiscard]] const code_region* find(std::uint64_t address) const;
@@ -89,6 +91,8 @@ class code_tracker {
   [[nodiscard]] std::vector<std::shared_ptr<const code_copy>> saved_code() const;
 
  private:
+  void update(pid_t tid, const std::vector<maps_entry>& entries, address_range scope,
+              address_range replaced, origin added_from);
   void add(code_region region);
   void save(address_range range, validity valid);
   void save_page(std::uint64_t page, std::span<const std::uint8_t> contents, validity valid);

@@ -113,12 +113,13 @@ std::optional<candidate> image_at(const file_reader& read, std::uint64_t start,
 
 }  // namespace
 
-std::optional<elf_identity> identify_whole_elf(const file_reader& read, std::uint64_t file_offset) {
-  const std::optional<candidate> found = image_at(read, 0, file_offset);
+std::optional<elf_identity> identify_whole_elf(const file_reader& read, file_position code) {
+  const std::optional<candidate> found = image_at(read, 0, bytes_before(code));
   return found ? std::optional(found->identity) : std::nullopt;
 }
 
-std::optional<elf_identity> identify_elf(int fd, std::uint64_t file_offset) {
+std::optional<elf_identity> identify_elf(int fd, file_position code) {
+  const std::uint64_t file_offset = bytes_before(code);
   const file_reader read = [fd](std::uint64_t offset, std::span<std::uint8_t> out) {
     return pread(fd, out.data(), out.size(), static_cast<off_t>(offset)) == std::ssize(out);
   };

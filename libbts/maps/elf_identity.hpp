@@ -9,6 +9,8 @@
 
 #include <bts/event.hpp>
 
+#include "support/address_range.hpp"
+
 namespace bts {
 
 // A part of an image that the loader maps.
@@ -29,11 +31,11 @@ struct elf_identity {
 // Returns whether it could fill all of `out`.
 using file_reader = std::function<bool(std::uint64_t offset, std::span<std::uint8_t> out)>;
 
-// Finds the ELF image that `file_offset` lies in, which need not begin the regular file `fd`.
+// Finds the ELF image that `code` lies in, which need not begin the regular file `fd`.
 // Runs for every library that a traced program maps, so it reads little. The file is not trusted.
-std::optional<elf_identity> identify_elf(int fd, std::uint64_t file_offset);
+std::optional<elf_identity> identify_elf(int fd, file_position code);
 
 // The same for an image that begins its file.
-std::optional<elf_identity> identify_whole_elf(const file_reader& read, std::uint64_t file_offset);
+std::optional<elf_identity> identify_whole_elf(const file_reader& read, file_position code);
 
 }  // namespace bts

@@ -44,10 +44,10 @@ std::optional<elf_identity> identify_in_memory(const maps_entry& code,
                                                const breakpoint_table& memory) {
   const auto read = [&](std::uint64_t offset, std::span<std::uint8_t> out) {
     return std::ranges::any_of(maps, [&](const maps_entry& entry) {
-      return entry.file == code.file && offset >= entry.offset &&
-             out.size() <= entry.range.size() &&
-             offset - entry.offset <= entry.range.size() - out.size() &&
-             memory.read(entry.range.start + offset - entry.offset, out).size() == out.size();
+      const std::uint64_t address = entry.address_of(file_position{offset});
+      return entry.file == code.file && entry.range.contains(address) &&
+             out.size() <= entry.range.end - address &&
+             memory.read(address, out).size() == out.size();
     });
   };
   return identify_whole_elf(read, code.offset);
@@ -74,7 +74,8 @@ const maps_entry* rest_of_image_after(const maps_entry& code, const std::vector<
   for (const maps_entry& entry : maps) {
     if (entry.file.inode == 0 || entry.file == code.file) continue;
     if (entry.range.start > code.range.start)
-      return entry.offset != 0 || (before && before->file == entry.file) ? &entry : nullptr;
+      return entry.offset != file_position{} || (before && before->file == entry.file) ? &entry
+                                                                                       : nullptr;
     before = &entry;
   }
   return nullptr;
@@ -84,11 +85,12 @@ const maps_entry* rest_of_image_after(const maps_entry& code, const std::vector<
 // puts several segments into one page of the file, and then the first that fits is the one.
 std::optional<std::uint64_t> code_offset_in(const elf_identity& image, const maps_entry& rest,
                                             std::uint64_t address) {
+  const std::uint64_t offset = bytes_before(rest.offset);
   for (const load_segment& mapped : image.segments) {
-    if (mapped.executable != rest.executable || rest.offset < page_floor(mapped.offset) ||
-        rest.offset >= mapped.offset + mapped.size)
+    if (mapped.executable != rest.executable || offset < page_floor(mapped.offset) ||
+        offset >= mapped.offset + mapped.size)
       continue;
-    const std::uint64_t bias = rest.range.start - (rest.offset - mapped.offset + mapped.address);
+    const std::uint64_t bias = rest.address_of(file_position{mapped.offset}) - mapped.address;
     for (const load_segment& code : image.segments)
       if (code.executable &&
           address_range{page_floor(code.address), code.address + code.size}.contains(address -
@@ -135,11 +137,11 @@ std::shared_ptr<const code_mapping> describe_mapping(pid_t tid, const maps_entry
   mapping.start = part.start;
   mapping.end = part.end;
   mapping.path = unescaped(entry.path);
-  if (entry.file.inode != 0) mapping.file_offset = entry.offset + (part.start - entry.range.start);
+  if (entry.file.inode != 0) mapping.file_offset = bytes_before(entry.position_of(part.start));
   const std::string path = find_mapped_file(tid, mapping.path, entry.file);
   if (const unique_fd file = open_for_reading(path)) {
     mapping.has_file = true;
-    set_identity(mapping, identify_elf(file.get(), mapping.file_offset));
+    set_identity(mapping, identify_elf(file.get(), entry.position_of(part.start)));
   } else if (auto image =
                  entry.file.inode != 0 ? identify_in_memory(entry, maps, memory) : std::nullopt) {
     set_identity(mapping, std::move(image));
@@ -150,7 +152,7 @@ std::shared_ptr<const code_mapping> describe_mapping(pid_t tid, const maps_entry
 }
 
 bool holds_build_of(int file, const code_mapping& mapping) {
-  const std::optional<elf_identity> image = identify_elf(file, mapping.file_offset);
+  const std::optional<elf_identity> image = identify_elf(file, file_position{mapping.file_offset});
   return image && image->build_id == mapping.build_id &&
          image->code_checksum == mapping.code_checksum &&
          image->image_offset == mapping.image_offset;

@@ -72,6 +72,12 @@ address_range range_made(const system_call& call, std::uint64_t returned) {
   }
 }
 
+bool changes_one_range(const system_call& call) {
+  const bool protects = call.number == SYS_mprotect || call.number == SYS_pkey_mprotect;
+  return call.number == SYS_mmap || call.number == SYS_munmap ||
+         (protects && !(call.arguments[2] & PROT_GROWSDOWN));
+}
+
 bool may_add_code(const system_call& call) {
   switch (call.number) {
     case SYS_mmap:

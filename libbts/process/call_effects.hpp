@@ -18,6 +18,8 @@ system_call read_call_entry(const tracee& thread, const process_memory& memory);
 std::array<address_range, 2> ranges_touched(const system_call& call);
 // What a successful call has mapped or protected anew.
 address_range range_made(const system_call& call, std::uint64_t returned);
+// Whether it changes no mapping outside the first of those, or outside what it has made.
+bool changes_one_range(const system_call& call);
 // Whether the call may make memory executable that was not.
 bool may_add_code(const system_call& call);
 // Whether the descriptor that it returns may be one that can be written to.

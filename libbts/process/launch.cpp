@@ -8,7 +8,6 @@
 #include <set>
 
 #include "process/permission.hpp"
-#include "process/ptrace_support.hpp"
 #include "support/errors.hpp"
 #include "support/proc_files.hpp"
 #include "support/unique_fd.hpp"

@@ -19,6 +19,14 @@ bool asks_to_ignore(const system_call& call, const process_memory& memory) {
   return memory.read_value<std::uint64_t>(call.arguments[1]) == ignoring_handler;
 }
 
+bool wanted_our_tracee(const system_call& call) {
+  if (call.number != SYS_ptrace) return false;
+  const std::uint64_t request = call.arguments[0];
+  if (request != PTRACE_ATTACH && request != PTRACE_SEIZE) return request == PTRACE_TRACEME;
+  const proc_status target(static_cast<pid_t>(call.arguments[1]));
+  return static_cast<pid_t>(target.number("TracerPid")) == gettid();
+}
+
 }  // namespace
 
 result<void> call_follower::enter() {
@@ -46,9 +54,18 @@ result<void> call_follower::enter() {
 
   const auto touched = ranges_touched(call);
   const bool touches_code = space.code.overlaps(touched[0]) || space.code.overlaps(touched[1]);
-  if (touches_code || replaces_program(call)) code_events::rescan(space);
+  if (touches_code || replaces_program(call)) {
+    code_events::rescan(space, changes_one_range(call) ? touched[0] : all_addresses);
+  }
   if (touches_code || may_add_code(call)) current_->positions = code_events::positions_in(space);
   return {};
+}
+
+result<void> call_follower::catch_up() {
+  const bool is_creating = thread_.is_left_out() && !current_ &&
+                           came_by_system_call(thread_.task.regs()) &&
+                           creates_task(read_call_entry(thread_.task, thread_.space->memory));
+  return is_creating ? enter() : result<void>();
 }
 
 void call_follower::leave(code_events& code) {
@@ -60,6 +77,7 @@ void call_follower::leave(code_events& code) {
     thread_.signals.note_handler_returned();
   } else if (is_failure(value)) {
     if (call.number == SYS_prctl || call.number == SYS_seccomp) thread_.policy = made.policy_before;
+    if (value == -EPERM && wanted_our_tracee(call)) thread_.explain_ptrace_failure();
   } else if (call.number == SYS_rt_sigaction) {
     follow_sigaction(made);
   } else if (may_open_for_writing(call)) {

@@ -26,6 +26,9 @@ class call_follower {
   // If so, the thread's next system call stop is the one on the way out.
   [[nodiscard]] bool is_in_call() const { return current_.has_value(); }
   result<void> enter();
+  // A thread that is left out has no stop on the way in. If it is at a later stop of a call that
+  // creates a thread or process, this makes up for that.
+  result<void> catch_up();
   void leave(code_events& code);
   // At the exit stop. A thread that is killed in a call skips the stop on the way out, although
   // the call may have done its work.

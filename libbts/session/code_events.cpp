@@ -114,8 +114,13 @@ void code_events::follow_call(thread_state& caller, const system_call& call, lon
   // The maps can't tell what is new: another thread may have removed code that looked the same, in
   // a call whose end we have not seen yet.
   using enum code_tracker::origin;
-  space.code.refresh(caller.task.tid(), succeeded ? range_made(call, returned) : address_range{},
-                     call.number == SYS_mmap ? new_mapping : other_memory);
+  const address_range made = succeeded ? range_made(call, returned) : address_range{};
+  const code_tracker::origin added_from = call.number == SYS_mmap ? new_mapping : other_memory;
+  if (succeeded && changes_one_range(call)) {
+    space.code.refresh_only(caller.task.tid(), made.empty() ? named : made, made, added_from);
+  } else {
+    space.code.refresh(caller.task.tid(), made, added_from);
+  }
 }
 
 thread_positions code_events::positions_in(const address_space& space) {
@@ -134,9 +139,10 @@ sequence_number code_events::change_began(const thread_state& thread) const {
 }
 
 // Code changes unseen only under a source that does not look at it before it runs.
-void code_events::rescan(address_space& space) {
+void code_events::rescan(address_space& space, address_range vanishing) {
   const thread_positions before = space.runs_in_place ? positions_in(space) : thread_positions();
-  space.code.rescan(space.threads.back()->task.tid());
+  space.code.rescan(space.threads.back()->task.tid(),
+                    space.runs_in_place ? all_addresses : vanishing);
   if (before.empty()) return;
   for (traced_thread* thread : space.threads) {
     state_of(thread).position_at_rescan = before.at(thread->info.id);

@@ -26,7 +26,7 @@ class code_events {
   static thread_positions positions_in(const address_space& space);
   // Saves the code that has changed unseen, or whose file has gone. It is called whenever code may
   // be about to vanish.
-  static void rescan(address_space& space);
+  static void rescan(address_space& space, address_range vanishing = all_addresses);
 
  private:
   // The call that follow_call() is dealing with.

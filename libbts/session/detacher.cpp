@@ -163,7 +163,7 @@ result<void> detacher::release(pid_t pid) {
   for (thread_state* thread : threads) {
     if (thread->phase() == thread_phase::exiting) continue;
     if (thread->is_recorded()) thread->recording->before_diversion();
-    if (thread->is_paused()) {
+    if (thread->is_paused() && !thread->is_left_out()) {
       thread->evidence.save_stack(stack_occasion::detach, *thread->recording);
     }
     thread->ending.pc = thread->task.pc();

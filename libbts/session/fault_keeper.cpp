@@ -47,13 +47,8 @@ bytes copy_of(const address_space& space, std::uint64_t address, std::size_t siz
 
 std::optional<std::uint64_t> indirect_target(const traced_thread& thread, const registers& regs,
                                              const instruction& branch) {
-  std::uint64_t address = stack_pointer(regs);
-  if (branch.kind != branch_kind::ret) {
-    const operand_list operands = decode_operands(branch);
-    const ZydisDecodedOperand& operand = operands.items[0];
-    if (operand.type == ZYDIS_OPERAND_TYPE_REGISTER) return register_value(operand.reg.value, regs);
-    address = operand_address(branch, operand, regs);
-  }
+  const auto [is_in_memory, address] = source_of_target(branch, regs);
+  if (!is_in_memory) return address;
   const process_memory& memory = thread.space->memory;
   if (thread.task.is_32_bit()) return memory.read_value<std::uint32_t>(address);
   return memory.read_value<std::uint64_t>(address);
@@ -84,7 +79,7 @@ std::shared_ptr<const crash_state> capture_crash(const traced_thread& thread,
   crash.stack = copy_of(*thread.space, stack_pointer(regs), crash_stack_bytes);
   instruction last;
   if (decode(crash.code, program_counter(regs), thread.task.is_32_bit(), last) &&
-      last.effect == flow::branch && !last.zydis.raw.imm[0].is_relative && !last.is_far()) {
+      last.effect == flow::branch && !last.has_fixed_target() && !last.is_far()) {
     crash.branch_target = indirect_target(thread, regs, last);
   }
   return std::make_shared<const crash_state>(std::move(crash));

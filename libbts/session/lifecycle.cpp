@@ -1,12 +1,17 @@
 // SPDX-License-Identifier: MIT
 #include "session/lifecycle.hpp"
 
+#include <elf.h>
+#include <fnmatch.h>
 #include <sched.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <climits>
+#include <cstring>
+
 #include "process/launch.hpp"
 #include "support/errors.hpp"
-#include "support/headroom.hpp"
 
 namespace bts {
 namespace {
@@ -24,6 +29,39 @@ result<void> check_options(const session_options& options) {
         "ask for 64 KiB to 1 GiB");
   }
   return check_headroom();
+}
+
+// The path that was given to exec. For a script, or a link, it is not that of the file which runs.
+std::string path_given_to_exec(const thread_state& thread) {
+  const auto vector = read_whole_file(proc_path(thread.task.tid(), "auxv"));
+  const std::size_t word = thread.task.is_32_bit() ? 4 : 8;
+  for (std::size_t at = 0; vector && at + 2 * word <= vector->size(); at += 2 * word) {
+    std::uint64_t type = 0;
+    std::uint64_t address = 0;
+    std::memcpy(&type, &(*vector)[at], word);
+    std::memcpy(&address, &(*vector)[at + word], word);
+    if (type != AT_EXECFN) continue;
+    std::array<std::uint8_t, PATH_MAX + 1> text{};
+    (void)thread.space->memory.read(address, std::span(text).first(PATH_MAX));
+    return reinterpret_cast<const char*>(text.data());
+  }
+  return {};
+}
+
+bool matches_any(const std::vector<std::string>& patterns, const std::string& path) {
+  const std::string file_name = path.substr(path.rfind('/') + 1);
+  return std::ranges::any_of(patterns, [&](const std::string& pattern) {
+    return fnmatch(pattern.c_str(), path.c_str(), 0) == 0 ||
+           fnmatch(pattern.c_str(), file_name.c_str(), 0) == 0;
+  });
+}
+
+void clear_breakpoints(const thread_state& parent, const process_memory& copy, pid_t child) {
+  if (const auto cleared = parent.space->breakpoints.clear_from(copy); !cleared) {
+    parent.tell(notice::level::failure,
+                "process " + std::to_string(child) +
+                    " keeps a trap of its parent's, and may die of it: " + cleared.error().message);
+  }
 }
 
 void join_space(thread_state& thread) {
@@ -64,6 +102,34 @@ result<void> lifecycle::attach(pid_t pid) {
     for (tracee& thread : stopped) (void)thread.resume(PTRACE_DETACH);
   }
   return adopted;
+}
+
+result<void> lifecycle::record_only(std::vector<std::string> patterns) {
+  if (runs_in_place(first_source())) {
+    return make_error(
+        error_code::unsupported,
+        "the " + std::string(name(first_source())) + " source can't leave programs out",
+        "use translate or step");
+  }
+  context_.recorded_programs = std::move(patterns);
+  for (const auto& [tid, thread] : table_.live()) decide_on_program(*thread);
+  return {};
+}
+
+void lifecycle::decide_on_program(thread_state& thread) const {
+  const std::vector<std::string>& patterns = context_.recorded_programs;
+  if (patterns.empty()) return;
+  const pid_t tid = thread.task.tid();
+  const bool was_left_out = thread.is_left_out();
+  thread.leave_out(!matches_any(patterns, path_given_to_exec(thread)) &&
+                   !matches_any(patterns, read_link(proc_path(tid, "exe"))));
+  // What a program does to these while it runs natively is not seen.
+  if (thread.is_left_out()) {
+    thread.process->ignored = 0;
+  } else if (was_left_out) {
+    thread.process->ignored = proc_status(tid).number("SigIgn", 16) & tracer_signals;
+    thread.policy = call_policy::inspect(thread.task);
+  }
 }
 
 source_kind lifecycle::first_source() const {
@@ -170,8 +236,13 @@ thread_state* lifecycle::adopt_child(thread_state& parent, pid_t tid) {
   if (!task) return nullptr;
 
   const std::uint64_t flags = parent.calls.clone_flags();
+  if (!context_.follows_children && !(flags & CLONE_THREAD)) {
+    let_go(parent, *task);
+    return nullptr;
+  }
   auto child = make_thread(*task, flags & CLONE_THREAD ? parent.info.pid : tid);
   child->born_traced = true;
+  child->leave_out(parent.is_left_out());
   child->holds_up_parent = flags & CLONE_VFORK;
   child->policy.take_filters_of(parent.policy);
   child->process = parent.process;
@@ -203,11 +274,19 @@ void lifecycle::copy_space(const thread_state& parent, thread_state& child) {
   child.space->code.inherit(original.code);
   child.space->unloaded = original.unloaded;
   child.space->memory.add_thread(child.task);
-  if (const auto cleared = original.breakpoints.clear_from(child.space->memory); !cleared) {
-    child.tell(notice::level::failure,
-               "process " + std::to_string(child.info.pid) +
-                   " keeps a trap of its parent's, and may die of it: " + cleared.error().message);
+  clear_breakpoints(parent, child.space->memory, child.info.pid);
+}
+
+void lifecycle::let_go(const thread_state& parent, tracee child) {
+  if (!(parent.calls.clone_flags() & CLONE_VM) && !parent.space->breakpoints.empty()) {
+    process_memory copy;
+    (void)copy.open(child.tid());
+    copy.add_thread(child);
+    clear_breakpoints(parent, copy, child.tid());
   }
+  unlisted_.note_listed(child.tid());
+  (void)child.resume(PTRACE_DETACH);
+  if (child.was_killed()) unlisted_.add_straggler(child.tid());
 }
 
 // The old leader vanishes without a status. The kernel names the successor at the exec stop, but a
@@ -215,7 +294,7 @@ void lifecycle::copy_space(const thread_state& parent, thread_state& child) {
 thread_state& lifecycle::find_successor(thread_state& leader) {
   if (leader.info.tid != leader.info.pid) return leader;
   for (thread_state* member : table_.members_of(leader.info.pid)) {
-    if (member == &leader || !member->calls.may_execute()) continue;
+    if (member == &leader || !(member->calls.may_execute() || member->is_left_out())) continue;
     if (tgkill(member->info.pid, member->info.tid, 0) == 0 || errno != ESRCH) continue;
     end_thread(leader, {leader.ending.pc, false, 0});
     member->space->memory.remove_thread(member->task);
@@ -239,10 +318,11 @@ void lifecycle::enter_new_program(thread_state& thread) {
   leave_space(thread);
   thread.space = code_.make_space(tid, runs_in_place(thread.info.source));
   join_space(thread);
+  decide_on_program(thread);
   thread.announce();
   thread.add_event(program_executed{read_link(proc_path(tid, "exe")), thread.task.pc(),
                                     thread.task.is_32_bit()});
-  thread.space->code.refresh(tid);
+  if (!thread.is_left_out()) thread.space->code.refresh(tid);
 }
 
 // The module stood in for `translate` only for the sake of the program that is now gone.

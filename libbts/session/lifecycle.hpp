@@ -27,7 +27,10 @@ class lifecycle {
   // What records that process, or last did.
   [[nodiscard]] source_kind first_source() const;
 
-  // Returns the child paused, or null if it died before its first stop.
+  // See session::record_only().
+  result<void> record_only(std::vector<std::string> patterns);
+
+  // Returns the child paused, or null if it died before its first stop or was let go.
   thread_state* adopt_child(thread_state& parent, pid_t tid);
   // For a stop under the id of `leader`: the thread that has called exec, and so has that id now.
   // The leader itself, if none has.
@@ -43,6 +46,8 @@ class lifecycle {
   result<std::shared_ptr<recorder>> start_recorder(thread_state& thread, source_kind source) const;
   void copy_space(const thread_state& parent, thread_state& child);
   thread_state& enlist(std::unique_ptr<thread_state> thread, pid_t parent_tid);
+  void let_go(const thread_state& parent, tracee child);
+  void decide_on_program(thread_state& thread) const;
   void try_to_translate(thread_state& thread);
 
   session_context& context_;

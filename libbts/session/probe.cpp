@@ -9,6 +9,7 @@
 #include <bts/session.hpp>
 
 #include "support/errors.hpp"
+#include "x86/registers.hpp"
 #include "x86/trial_program.hpp"
 
 namespace bts {
@@ -50,7 +51,7 @@ result<void> probe(source_kind source) {
     if (said.severity == notice::level::failure && loss.empty()) loss = said.text;
   };
   session trial = BTS_TRY(session::launch({{"/proc/self/exe"}}, options));
-  const std::uint64_t entry = BTS_TRY(trial.get_registers(trial.pid())).rip;
+  const std::uint64_t entry = program_counter(BTS_TRY(trial.get_registers(trial.pid())));
   BTS_TRY(trial.write_memory(trial.pid(), entry, trial_program::code));
   const stop end = BTS_TRY(run_trial(trial));
 

@@ -10,7 +10,6 @@
 #include "session/detacher.hpp"
 #include "session/status_waiter.hpp"
 #include "support/errors.hpp"
-#include "support/headroom.hpp"
 #include "x86/vector_state.hpp"
 
 namespace bts {
@@ -271,6 +270,14 @@ result<void> session::kill(pid_t pid) {
   return {};
 }
 
+result<void> session::record_only(std::vector<std::string> patterns) {
+  return state_->life.record_only(std::move(patterns));
+}
+
+void session::let_children_go() {
+  state_->context.follows_children = false;
+}
+
 // Registers and signal information.
 
 result<registers> session::get_registers(pid_t tid) {
@@ -347,7 +354,7 @@ result<void> session::write_memory(pid_t tid, std::uint64_t address,
 result<void> session::add_breakpoint(pid_t tid, std::uint64_t address) {
   const thread_state& thread = *BTS_TRY(state_->live_thread(tid));
   address_space& space = *thread.space;
-  if (!thread.is_recorded() && !space.runs_in_place) {
+  if ((!thread.is_recorded() || thread.is_left_out()) && !space.runs_in_place) {
     return make_error(error_code::unsupported,
                       "the source has given up on thread " + std::to_string(tid) +
                           ", and can't stop it at breakpoints",

@@ -99,6 +99,7 @@ handled stop_handler::on_system_call(thread_state& thread) {
 }
 
 handled stop_handler::on_new_task(thread_state& thread) {
+  BTS_TRY(thread.calls.catch_up());
   const auto tid = static_cast<pid_t>(thread.task.event_message());
   thread_state* child = life_.adopt_child(thread, tid);
   BTS_TRY(thread.calls.note_child(tid));
@@ -119,13 +120,14 @@ handled stop_handler::on_new_task(thread_state& thread) {
 // for from its registers, which are still as it left them.
 handled stop_handler::on_exiting(thread_state& thread) {
   if (thread.calls.has_executed_unseen()) life_.enter_new_program(thread);
+  BTS_TRY(thread.calls.catch_up());
   thread.calls.leave_killed(code_);
   thread.ending.pc = thread.task.pc();
   thread.ending.ended_process = came_by_exit_group(thread.task.regs());
   thread.update_name();
   code_events::rescan(*thread.space);
   thread.signals.note_death(static_cast<int>(thread.task.event_message()), true);
-  thread.evidence.save_final_stack(*thread.recording);
+  if (!thread.is_left_out()) thread.evidence.save_final_stack(*thread.recording);
   thread.space->memory.remove_thread(thread.task);
   thread.enter(thread_phase::exiting);
   BTS_TRY(thread.task.resume(PTRACE_CONT));

@@ -12,6 +12,15 @@ void session_context::tell(notice::level severity, std::string text) const {
 }
 
 void thread_state::add_event(decltype(event::what) what) {
+  if (is_left_out_) {
+    // With no records, nothing says how it got to an address.
+    if (auto* ended = std::get_if<thread_ended>(&what)) {
+      ended->pc = 0;
+    } else if (!std::holds_alternative<thread_started>(what) &&
+               !std::holds_alternative<program_executed>(what)) {
+      return;
+    }
+  }
   const sequence_range held = recording->held();
   event happened{held.total, std::move(what)};
   if (options.sink != nullptr) options.sink->on_event(info.id, happened);
@@ -40,6 +49,14 @@ void thread_state::explain_stepping(const std::string& cause) {
   context_.reasons_for_stepping.insert(cause);
   tell(notice::level::warning, "using the step source, which is slow, for " + info.name +
                                    " (thread " + std::to_string(info.tid) + "): " + cause);
+}
+
+void thread_state::explain_ptrace_failure() {
+  if (std::exchange(context_.has_explained_ptrace, true)) return;
+  tell(notice::level::warning, "a ptrace call of " + info.name + " (thread " +
+                                   std::to_string(info.tid) +
+                                   ") has failed, since a process can have only one tracer; record "
+                                   "with --no-children to let it trace its own");
 }
 
 void thread_state::note_call(const finished_call& call) {
@@ -91,7 +108,7 @@ void thread_state::halt_others() {
 }
 
 void thread_state::save_current_stack() {
-  if (phase_ == thread_phase::exiting) return;
+  if (phase_ == thread_phase::exiting || is_left_out_) return;
   evidence.drop_stack();
   if (phase_ == thread_phase::running) {
     if (evidence.save_stack_if_asleep(*recording) || !task.interrupt()) return;
@@ -118,6 +135,11 @@ void thread_state::wait_until_halted() {
 
 result<void> thread_state::run(run_mode how) {
   if (process->keeps_others_native == this) process->keeps_others_native = nullptr;
+  if (is_left_out_ && how == run_mode::freely) {
+    BTS_TRY(task.resume(PTRACE_CONT));
+    enter(thread_phase::running);
+    return {};
+  }
   if (!unrecorded_) {
     const auto started = recording->run(how);
     if (!started && !task.was_killed()) give_up(started.error());

@@ -10,7 +10,7 @@
 #include "session/evidence_keeper.hpp"
 #include "session/run_control.hpp"
 #include "session/signal_delivery.hpp"
-#include "sources/in_place_runner.hpp"
+#include "sources/stepper.hpp"
 
 namespace bts {
 
@@ -39,6 +39,9 @@ enum class thread_phase {
 // What all the threads of a session share.
 struct session_context {
   session_options options;
+  std::vector<std::string> recorded_programs;  // See session::record_only().
+  bool follows_children = true;
+  bool has_explained_ptrace = false;
   // Why threads are being stepped, as the user was told.
   std::set<std::string> reasons_for_stepping;
   // The tracer has run out of memory or descriptors, and the caller is yet to hear of it.
@@ -87,6 +90,13 @@ class thread_state final : public traced_thread {
   // For a checkpoint. A thread that is busy is halted for it, as by halt_others().
   void save_current_stack();
 
+  // Whether its program is not to be recorded. It then runs natively, and stops only for signals,
+  // new threads and processes, exec and exit.
+  [[nodiscard]] bool is_left_out() const { return is_left_out_; }
+  void leave_out(bool left_out) { is_left_out_ = left_out; }
+  // Its call to ptrace has failed because we trace the thread that it wanted.
+  void explain_ptrace_failure();
+
   // Tells the sink how the thread is described now.
   void announce() const;
   // Asks the kernel for its name. True if that has changed.
@@ -106,6 +116,7 @@ class thread_state final : public traced_thread {
   void wait_until_halted();
 
   session_context& context_;
+  bool is_left_out_ = false;
   thread_phase phase_ = thread_phase::paused;
   std::optional<in_place_runner> unrecorded_;
   // halt_others() has examined this wait status, which is still to be reaped.

@@ -36,7 +36,7 @@ bool unlisted_threads::owns(pid_t tid) const {
   const auto parent = static_cast<pid_t>(status.number("PPid"));
   return std::ranges::any_of(table_.live(), [&](const auto& entry) {
     const thread_state& creator = *entry.second;
-    return creator.calls.awaits_child() &&
+    return (creator.calls.awaits_child() || creator.is_left_out()) &&
            (creator.info.pid == parent || (creator.calls.clone_flags() & CLONE_PARENT));
   });
 }

@@ -15,6 +15,15 @@ constexpr std::uint64_t page_ceiling(std::uint64_t address) {
   return page_floor(address + page_size - 1);
 }
 
+// An offset into a file that is mapped. Addresses of the program are plain integers, as in the
+// public headers; this, and translate::offset for the code cache, are types of their own so that
+// neither can be taken for one.
+enum class file_position : std::uint64_t {};
+
+constexpr std::uint64_t bytes_before(file_position at) {
+  return static_cast<std::uint64_t>(at);
+}
+
 // [start, end).
 struct address_range {
   std::uint64_t start = 0;
@@ -29,5 +38,7 @@ struct address_range {
     return !empty() && !other.empty() && start < other.end && other.start < end;
   }
 };
+
+inline constexpr address_range all_addresses{0, UINT64_MAX};
 
 }  // namespace bts

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-// Making errors inside the library.
+// Making errors inside the library, and noticing in time that it is running short.
 #pragma once
 
 #include <cerrno>
@@ -21,5 +21,13 @@ bool is_shortage(const error& failure);
 
 // "0x1f".
 std::string hex(std::uint64_t value);
+
+// Whether this process can still have the few descriptors and the address space that it takes to
+// serve one more process, and then to detach and save a trace. Asking before they are all gone is
+// what lets the tracer leave cleanly. The error is one that is_shortage().
+result<void> check_headroom();
+
+// The error for a std::bad_alloc.
+error out_of_memory();
 
 }  // namespace bts

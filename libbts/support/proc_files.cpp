@@ -3,6 +3,7 @@
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <sys/ioctl.h>
 #include <sys/sysmacros.h>
 
 #include <algorithm>
@@ -52,7 +53,7 @@ maps_entry parse_maps_line(std::string_view line) {
   entry.writable = rights.find('w') != std::string_view::npos;
   entry.executable = rights.find('x') != std::string_view::npos;
   entry.shared = rights.ends_with('s');
-  entry.offset = to_number(take(line, ' '), 16);
+  entry.offset = file_position{to_number(take(line, ' '), 16)};
   const std::uint64_t major_number = to_number(take(line, ':'), 16);
   entry.file.device = makedev(major_number, to_number(take(line, ' '), 16));
   entry.file.inode = to_number(take(line, ' '));
@@ -193,6 +194,34 @@ result<std::vector<maps_entry>> maps_reader::read(pid_t tid) {
   std::vector<maps_entry> entries;
   for (std::string_view rest = text; !rest.empty();) {
     entries.push_back(parse_maps_line(take(rest, '\n')));
+  }
+  return entries;
+}
+
+std::optional<std::vector<maps_entry>> maps_reader::query_code(address_range range) const {
+  // struct procmap_query, of <linux/fs.h>.
+  struct query {
+    std::uint64_t size, flags, address, start, end, rights, page_bytes, offset, inode;
+    std::uint32_t major_number, minor_number, name_size, build_id_size;
+    std::uint64_t name, build_id;
+  };
+  enum : std::uint64_t { readable = 1, writable = 2, executable = 4, shared = 8, or_next = 16 };
+  std::vector<maps_entry> entries;
+  for (std::uint64_t next = range.start; next < range.end;) {
+    query asked{.size = sizeof asked, .flags = or_next, .address = next};
+    if (ioctl(file_.get(), _IOWR('f', 17, query), &asked) < 0) {
+      return errno == ENOENT ? std::optional(entries) : std::nullopt;
+    }
+    if (asked.start < range.end && (asked.rights & executable)) {
+      entries.push_back({{asked.start, asked.end},
+                         (asked.rights & readable) != 0,
+                         (asked.rights & writable) != 0,
+                         true,
+                         (asked.rights & shared) != 0,
+                         file_position{asked.offset},
+                         {makedev(asked.major_number, asked.minor_number), asked.inode}});
+    }
+    next = asked.end;
   }
   return entries;
 }

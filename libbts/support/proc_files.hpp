@@ -75,15 +75,25 @@ struct maps_entry {
   bool writable = false;
   bool executable = false;
   bool shared = false;
-  std::uint64_t offset = 0;
+  file_position offset{};  // Of its start.
   file_identity file;
   std::string path;  // Of executable entries only.
+
+  [[nodiscard]] file_position position_of(std::uint64_t address) const {
+    return file_position{bytes_before(offset) + (address - range.start)};
+  }
+  [[nodiscard]] std::uint64_t address_of(file_position position) const {
+    return range.start + (bytes_before(position) - bytes_before(offset));
+  }
 };
 
 // /proc/PID/maps, kept open: a process that makes itself not dumpable can't be opened anew.
 class maps_reader {
  public:
   result<std::vector<maps_entry>> read(pid_t tid);
+  // The executable entries that overlap a range, with no paths, at a cost that does not grow with
+  // the rest. Returns nothing before the first read(), and on kernels before 6.11.
+  [[nodiscard]] std::optional<std::vector<maps_entry>> query_code(address_range range) const;
 
  private:
   unique_fd file_;

@@ -53,7 +53,8 @@ bool has_checksum_of(const code_mapping& mapping, const elf_image& image) {
     std::ranges::copy(contents.subspan(offset, out.size()), out.begin());
     return true;
   };
-  const auto identity = identify_whole_elf(read, mapping.file_offset - mapping.image_offset);
+  const auto identity =
+      identify_whole_elf(read, file_position{mapping.file_offset - mapping.image_offset});
   return identity && identity->code_checksum == mapping.code_checksum;
 }
 

@@ -65,6 +65,30 @@ bool condition_holds(unsigned code, std::uint64_t flags) {
   return holds[code >> 1] != static_cast<bool>(code & 1);
 }
 
+// Of a general register of any width but the high bytes; 0 for no register.
+std::uint64_t register_value(ZydisRegister name, const registers& regs) {
+  const ZydisRegister whole = ZydisRegisterGetLargestEnclosing(ZYDIS_MACHINE_MODE_LONG_64, name);
+  if (whole < ZYDIS_REGISTER_RAX || whole > ZYDIS_REGISTER_R15) return 0;
+  const std::uint64_t values[] = {regs.rax, regs.rcx, regs.rdx, regs.rbx, regs.rsp, regs.rbp,
+                                  regs.rsi, regs.rdi, regs.r8,  regs.r9,  regs.r10, regs.r11,
+                                  regs.r12, regs.r13, regs.r14, regs.r15};
+  return truncate(values[whole - ZYDIS_REGISTER_RAX],
+                  ZydisRegisterGetWidth(ZYDIS_MACHINE_MODE_LONG_64, name));
+}
+
+std::uint64_t operand_address(const instruction& decoded, const ZydisDecodedOperand& operand,
+                              const registers& regs) {
+  const auto& memory = operand.mem;
+  const bool relative = memory.base == ZYDIS_REGISTER_RIP || memory.base == ZYDIS_REGISTER_EIP;
+  const std::uint64_t offset = (relative ? decoded.next() : register_value(memory.base, regs)) +
+                               register_value(memory.index, regs) * memory.scale +
+                               static_cast<std::uint64_t>(memory.disp.value);
+  const std::uint64_t segment = memory.segment == ZYDIS_REGISTER_FS   ? regs.fs_base
+                                : memory.segment == ZYDIS_REGISTER_GS ? regs.gs_base
+                                                                      : 0;
+  return segment + truncate(offset, decoded.zydis.address_width);
+}
+
 }  // namespace
 
 bool instruction::repeats() const {
@@ -78,6 +102,12 @@ bool instruction::is_far() const {
 
 bool instruction::has_memory_operand() const {
   return (zydis.attributes & ZYDIS_ATTRIB_HAS_MODRM) && zydis.raw.modrm.mod != 3;
+}
+
+bool instruction::always_faults() const {
+  const ZydisMnemonic name = zydis.mnemonic;
+  return name == ZYDIS_MNEMONIC_UD0 || name == ZYDIS_MNEMONIC_UD1 || name == ZYDIS_MNEMONIC_UD2 ||
+         name == ZYDIS_MNEMONIC_HLT;
 }
 
 bool instruction::delays_trap() const {
@@ -140,27 +170,13 @@ bool is_taken(const instruction& branch, const registers& regs) {
   }
 }
 
-std::uint64_t register_value(ZydisRegister name, const registers& regs) {
-  const ZydisRegister whole = ZydisRegisterGetLargestEnclosing(ZYDIS_MACHINE_MODE_LONG_64, name);
-  if (whole < ZYDIS_REGISTER_RAX || whole > ZYDIS_REGISTER_R15) return 0;
-  const std::uint64_t values[] = {regs.rax, regs.rcx, regs.rdx, regs.rbx, regs.rsp, regs.rbp,
-                                  regs.rsi, regs.rdi, regs.r8,  regs.r9,  regs.r10, regs.r11,
-                                  regs.r12, regs.r13, regs.r14, regs.r15};
-  return truncate(values[whole - ZYDIS_REGISTER_RAX],
-                  ZydisRegisterGetWidth(ZYDIS_MACHINE_MODE_LONG_64, name));
-}
-
-std::uint64_t operand_address(const instruction& decoded, const ZydisDecodedOperand& operand,
-                              const registers& regs) {
-  const auto& memory = operand.mem;
-  const bool relative = memory.base == ZYDIS_REGISTER_RIP || memory.base == ZYDIS_REGISTER_EIP;
-  const std::uint64_t offset = (relative ? decoded.next() : register_value(memory.base, regs)) +
-                               register_value(memory.index, regs) * memory.scale +
-                               static_cast<std::uint64_t>(memory.disp.value);
-  const std::uint64_t segment = memory.segment == ZYDIS_REGISTER_FS   ? regs.fs_base
-                                : memory.segment == ZYDIS_REGISTER_GS ? regs.gs_base
-                                                                      : 0;
-  return segment + truncate(offset, decoded.zydis.address_width);
+target_source source_of_target(const instruction& branch, const registers& regs) {
+  if (branch.kind == branch_kind::ret) return {true, regs.rsp};
+  const operand_list operands = decode_operands(branch);
+  const ZydisDecodedOperand& operand = operands.items[0];
+  if (operand.type == ZYDIS_OPERAND_TYPE_REGISTER)
+    return {false, register_value(operand.reg.value, regs)};
+  return {true, operand_address(branch, operand, regs)};
 }
 
 }  // namespace bts

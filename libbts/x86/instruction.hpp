@@ -38,7 +38,13 @@ struct instruction {
   [[nodiscard]] bool repeats() const;
   [[nodiscard]] bool is_far() const;
   [[nodiscard]] bool has_fixed_target() const { return zydis.raw.imm[0].is_relative; }
+  [[nodiscard]] std::uint8_t length() const { return zydis.length; }
   [[nodiscard]] bool has_memory_operand() const;
+  [[nodiscard]] bool always_faults() const;
+  // A no-op of the kind that compilers align code with.
+  [[nodiscard]] bool is_padding() const {
+    return zydis.mnemonic == ZYDIS_MNEMONIC_NOP && zydis.length > 1;
+  }
   // The processor raises no single-step trap between a load of SS and the next instruction.
   [[nodiscard]] bool delays_trap() const;
   // pushf, which shows the program the trap flag; popf and iret, which let it set that.
@@ -68,11 +74,12 @@ constexpr bool ends_in_breakpoint(std::uint8_t before_last, std::uint8_t last) {
 // Whether a branch is taken when it starts from these registers.
 bool is_taken(const instruction& branch, const registers& regs);
 
-// The value of a general register of any width but the high bytes; 0 for no register.
-std::uint64_t register_value(ZydisRegister name, const registers& regs);
+// Where a return or an indirect branch that starts from these registers finds its target.
+struct target_source {
+  bool is_in_memory = false;
+  std::uint64_t value = 0;  // The target itself, or its address.
+};
 
-// The linear address of a memory operand.
-std::uint64_t operand_address(const instruction& decoded, const ZydisDecodedOperand& operand,
-                              const registers& regs);
+target_source source_of_target(const instruction& branch, const registers& regs);
 
 }  // namespace bts

@@ -38,6 +38,10 @@ inline bool steps_itself(const registers& regs) {
   return regs.eflags & trap_flag;
 }
 
+inline void copy_flags(registers& to, const registers& from) {
+  to.eflags = from.eflags;
+}
+
 // A program can give FS and GS any base with wrfsbase and wrgsbase, but ptrace refuses to write
 // one that lies outside user space, even if the thread has it already.
 inline bool ptrace_can_write(const registers& regs) {

@@ -34,7 +34,7 @@ test_packages=(
   abigail-tools bsdutils clang-19 dwz libdebuginfod1
   bash-completion dejagnu expect gdb gdb-source git groff-base jq linux-perf make procps xz-utils
   lldb-19
-  autofdo bolt-19 lcov libcap2-bin libdevel-nytprof-perl llvm-19 time valgrind
+  autofdo bolt-19 lcov libcap2-bin libdevel-nytprof-perl llvm-19 time strace valgrind
 )
 
 lint_packages=(

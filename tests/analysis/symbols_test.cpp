@@ -179,12 +179,12 @@ TEST(elf_identity, finds_an_image_in_the_middle_of_a_file) {
   put_contents(folder / "bundle", std::string(padding, 'x') + contents_of(program));
   const unique_fd bundle(open((folder / "bundle").c_str(), O_RDONLY | O_CLOEXEC));
 
-  const auto found = identify_elf(bundle.get(), padding + code.offset);
+  const auto found = identify_elf(bundle.get(), file_position{padding + code.offset});
   ASSERT_TRUE(found);
   EXPECT_EQ(found->image_offset, padding);
   EXPECT_EQ(found->build_id, image->build_id());
   EXPECT_EQ(found->build_id.size(), 20);
-  EXPECT_FALSE(identify_elf(bundle.get(), 4096));
+  EXPECT_FALSE(identify_elf(bundle.get(), file_position{4096}));
 }
 
 }  // namespace

@@ -138,6 +138,18 @@ TEST_P(harmless, a_program_does_not_inherit_the_block_on_sigchld) {
   EXPECT_EQ(proc_status(traced.pid()).number("SigBlk", 16), 1U << (SIGUSR2 - 1));
 }
 
+// In a guest it is the module that stands in, and here `step`.
+TEST(automatic_source, gives_the_next_program_back_to_translate) {
+  session traced =
+      must(session::launch({{subject_program("narrow_exec"), labelled_program("loops")}}));
+  EXPECT_NE(traced.source(), source_kind::translate);
+  EXPECT_EQ(run_to_end(traced), 0);
+  EXPECT_EQ(traced.source(), source_kind::translate);
+  EXPECT_EQ(oldest_first(traced.records(thread_id{0})).at(0).to(),
+            symbols_of(subject_program("narrow_exec")).at("_start") + 2);
+  expect_whole_trace(traced);
+}
+
 INSTANTIATE_TEST_SUITE_P(sources, harmless, ::testing::ValuesIn(sources_under_test()),
                          source_label);
 

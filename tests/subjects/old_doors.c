@@ -25,6 +25,15 @@ static void enter_container(void) {
   CHECK(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter) == 0);
 }
 
+// Where it does not, as in Debian's newest kernels, that door does not exist.
+static int memory_file_overrides_protection(void) {
+  void* page = mmap(NULL, 4096, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  const int memory = open("/proc/self/mem", O_RDWR);
+  const int overrides = pwrite(memory, "", 1, (off_t)page) == 1;
+  close(memory);
+  return overrides;
+}
+
 int main(int count, char** arguments) {
   CHECK(count == 2);
   const char* way = arguments[1];
@@ -32,7 +41,7 @@ int main(int count, char** arguments) {
   const int file = mkstemp(name);
   CHECK(file >= 0 && ftruncate(file, 4096) == 0);
   int (*function)(void) = mmap(NULL, 4096, PROT_READ | PROT_EXEC, MAP_PRIVATE, file, 0);
-  const int by_memory = strcmp(way, "memory") == 0;
+  const int by_memory = strcmp(way, "memory") == 0 && memory_file_overrides_protection();
   const int door = by_memory ? open("/proc/self/mem", O_RDWR) : dup(file);
   char* view =
       strcmp(way, "mapping") == 0 ? mmap(NULL, 4096, PROT_READ, MAP_SHARED, file, 0) : NULL;

@@ -89,7 +89,7 @@ TEST_P(unrepeatable, runs_while_the_cache_is_flushed_over_and_over) {
 INSTANTIATE_TEST_SUITE_P(subjects, unrepeatable,
                          ::testing::Values("interrupted_calls", "job_control", "threads",
                                            "exec_in_thread", "exceptions", "libraries", "vdso",
-                                           "uring", "sandbox"),
+                                           "uring", "sandbox", "much_code"),
                          subject_label);
 
 TEST(stepping, disturbs_neither_threads_nor_interrupted_calls) {

@@ -55,7 +55,8 @@ struct notification {
 // Traces a process with all its threads and descendants.
 //
 // ptrace binds tracees to one thread: make all calls, and read the histories of live threads,
-// from the thread that created the session. Separate sessions are independent.
+// from the thread that created the session. From any other, a call that needs ptrace fails with
+// invalid_argument. Separate sessions are independent.
 //
 // Calls that take a `tid` or a `pid` fail with not_found if it is no live thread or process of the
 // session, and, if they need it stopped, with not_stopped. Any call may fail because a system call
@@ -75,12 +76,16 @@ class BTS_API session final : public trace {
   ~session() override;
 
   [[nodiscard]] pid_t pid() const;           // The process that was launched or attached to.
-  [[nodiscard]] source_kind source() const;  // Never `automatic`.
+  [[nodiscard]] source_kind source() const;  // Of that process, now. Never `automatic`.
   [[nodiscard]] bool finished() const;       // No thread is left to wait for.
 
   // Waiting. Threads stop for the library's own purposes too, and stand still until they are
   // served. So either wait with waitpid(-1, &status, __WALL) and hand over each status before
   // any other call, or let the session do the waiting.
+
+  //
+  // These fail with limit_exceeded when this process is running out of memory or descriptors. Then
+  // detach, for which enough is left.
 
   // Whether a status for `tid` is this session's to handle.
   [[nodiscard]] bool owns(pid_t tid) const;
@@ -116,7 +121,9 @@ class BTS_API session final : public trace {
   [[nodiscard]] bool is_stopped(pid_t tid) const;
   // Leaves a process, or all of them, running natively; running threads need not be stopped first.
   // A thread that is stopped for a signal gets that signal unless drop_signal() was called.
-  // The records stay readable.
+  // The records stay readable. permission_denied, with the process still traced, if a breakpoint
+  // can't be removed. A process that sleeps in vfork for a traced child stays in the session, and
+  // reports no more stops, until that child has called exec, ended or been detached.
   result<void> detach(pid_t pid);
   result<void> detach();
   result<void> drop_signal(pid_t tid);
@@ -168,6 +175,17 @@ class BTS_API session final : public trace {
   // Whether to keep the last that threads write to standard output and error, as is the default.
   // Call it before they first run.
   void keep_output(bool wanted);
+
+  // Leaving things out. Call these before any thread first runs.
+
+  // Records only the programs whose path or file name matches one of the patterns, as by fnmatch.
+  // That is the path given to exec, or the file that it leads to. Any other program runs natively
+  // until it becomes one that matches: its threads are listed, and report their stops, but have no
+  // records and take no breakpoints. unsupported under the module's sources.
+  result<void> record_only(std::vector<std::string> patterns);
+  // Detaches from each new process before it runs, so that another tracer can have it. New threads
+  // are still followed.
+  void let_children_go();
   // Frees an ended thread's records and events, and drops it from threads(). Ignores any other.
   void forget(thread_id thread);
 

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 // The `trap` and `hardware` sources: the module records, and the library only reads.
-#include "sources/in_place_runner.hpp"
 #include "sources/module/ring_reader.hpp"
+#include "sources/stepper.hpp"
 #include "support/proc_files.hpp"
 
 namespace bts {

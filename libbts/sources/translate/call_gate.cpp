@@ -188,12 +188,13 @@ class gate_writer : public routine {
   }
 
   void check_other_calls() {
-    Xbyak::Label open, open_at, limit, limit_of;
+    Xbyak::Label open, open_at, limit, limit_of, trace;
     on_rule(call_rule::open_at, open_at);
     on_rule(call_rule::open, open);
     on_rule(call_rule::open_any, call_);
     on_rule(call_rule::set_limit, limit);
     on_rule(call_rule::set_limit_of, limit_of);
+    on_rule(call_rule::trace, trace);
     L(stop_);
     mark(stage::filtered);
     hlt();
@@ -205,6 +206,12 @@ class gate_writer : public routine {
       jnz(call_, T_NEAR);
       jmp(pass_, T_NEAR);
     }
+    L(trace);
+    for (const int request : {PTRACE_TRACEME, PTRACE_ATTACH, PTRACE_SEIZE}) {
+      cmp(edi, request);
+      je(stop_, T_NEAR);
+    }
+    jmp(pass_, T_NEAR);
     L(limit);
     cmp(edi, RLIMIT_AS);
     je(stop_, T_NEAR);

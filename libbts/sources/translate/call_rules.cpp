@@ -47,6 +47,8 @@ call_rule usual_rule(long number) {
       return call_rule::set_action;
     case SYS_rt_sigprocmask:
       return call_rule::set_mask;
+    case SYS_ptrace:
+      return call_rule::trace;
     case SYS_setrlimit:
       return call_rule::set_limit;
     case SYS_prlimit64:

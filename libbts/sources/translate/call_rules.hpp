@@ -24,6 +24,7 @@ enum class call_rule : std::uint8_t {
   set_mask,    // Never really blocks those, but remembers that the program has.
   set_limit,   // Stops if it sets the limit on the address space.
   set_limit_of,
+  trace,  // Stops if it asks to become a tracer, which may fail because of us.
   // These stop if they use the signal mask while that hides one of the tracer's signals: always,
   // or if their fourth or fifth argument is not null.
   use_mask,

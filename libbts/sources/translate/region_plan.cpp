@@ -5,14 +5,15 @@
 #include <bit>
 #include <cstring>
 
+#include "sources/translate/relocator.hpp"
+
 namespace bts::translate {
 namespace {
 
 using treatment = planned_instruction::treatment;
 
-bool touches_gs(const ZydisDecodedInstruction& zydis) {
+bool reads_or_loads_gs(const ZydisDecodedInstruction& zydis) {
   constexpr std::uint8_t gs = 5;
-  if (zydis.attributes & ZYDIS_ATTRIB_HAS_SEGMENT_GS) return true;
   switch (zydis.mnemonic) {
     case ZYDIS_MNEMONIC_RDGSBASE:
     case ZYDIS_MNEMONIC_WRGSBASE:
@@ -30,7 +31,8 @@ bool touches_gs(const ZydisDecodedInstruction& zydis) {
 // Rare instructions are left to the processor, which is slow but needs no argument.
 bool can_translate(const instruction& decoded) {
   const ZydisDecodedInstruction& zydis = decoded.zydis;
-  if (touches_gs(zydis)) return false;
+  if (reads_or_loads_gs(zydis)) return false;
+  if (zydis.attributes & ZYDIS_ATTRIB_HAS_SEGMENT_GS) return can_rebase_from_gs(decoded);
   switch (decoded.effect) {
     case flow::straight:
       // Moving a RIP-relative operand can take one more byte.
@@ -57,6 +59,31 @@ bool is_direct_jump(const planned_instruction& planned) {
 }
 
 }  // namespace
+
+const code_pages::window& code_pages::around(std::uint64_t pc, const code_region& mapping,
+                                             const process_memory& memory,
+                                             std::uint32_t rseq_signature) {
+  std::unique_ptr<window>& slot = windows_[pc / page_size % windows_.size()];
+  if (!slot) slot = std::make_unique<window>();
+  window& held = *slot;
+  const std::uint64_t start = page_floor(pc);
+  const std::size_t size = std::min<std::uint64_t>(held.code.size(), mapping.range.end - start);
+  if (held.wanted.start == start && held.size == size && held.rseq_signature == rseq_signature) {
+    return held;
+  }
+  held.wanted = {start, start + size};
+  held.size = memory.read(start, std::span(held.code).first(size)).size();
+  held.rseq_signature = rseq_signature;
+  held.has_rseq_signature =
+      memmem(held.code.data(), held.size, &rseq_signature, sizeof rseq_signature) != nullptr;
+  return held;
+}
+
+void code_pages::forget(address_range changed) {
+  for (const std::unique_ptr<window>& held : windows_) {
+    if (held && held->wanted.overlaps(changed)) held->size = 0;
+  }
+}
 
 bool planned_instruction::is_call() const {
   return how == treatment::translate &&

@@ -38,6 +38,15 @@ bool does_nothing(const ZydisDecodedInstruction& zydis) {
 
 }  // namespace
 
+// `pop` computes its address after it has moved the stack pointer.
+bool can_rebase_from_gs(const instruction& decoded) {
+  const ZydisDecodedInstruction& zydis = decoded.zydis;
+  return (zydis.attributes & ZYDIS_ATTRIB_HAS_SEGMENT_GS) && decoded.effect == flow::straight &&
+         decoded.has_memory_operand() && zydis.address_width == 64 &&
+         zydis.mnemonic != ZYDIS_MNEMONIC_POP && !may_use_high_byte(zydis) &&
+         !relocator::may_use_taken_registers(decoded);
+}
+
 bool is_rip_relative(const instruction& decoded) {
   const auto& zydis = decoded.zydis;
   return (zydis.attributes & ZYDIS_ATTRIB_HAS_MODRM) && zydis.raw.modrm.mod == 0 &&
@@ -111,6 +120,7 @@ void relocator::store_outputs(const usages& uses, std::uint64_t next, std::uint8
 void relocator::emit(const planned_instruction& planned) {
   const instruction& decoded = planned.decoded;
   if (does_nothing(decoded.zydis)) return;
+  if (can_rebase_from_gs(decoded)) return emit_from_gs(planned);
   const usages uses = usages_of(decoded);
   if (uses.r10.used || uses.r11.used || is_rip_relative(decoded)) {
     out_.mark(stage::before, decoded.address);
@@ -162,6 +172,24 @@ std::uint8_t relocator::emit_relative(const planned_instruction& planned, const 
   return spilled;
 }
 
+// The segment register is ours, so the program's base is added by hand.
+//     lea r10, operand
+//     mov rcx, gs:[gs_base]        with rcx spilled
+//     lea r10, [rcx + r10]
+//     op  [r10]
+void relocator::emit_from_gs(const planned_instruction& planned) {
+  const std::uint64_t pc = planned.decoded.address;
+  out_.mark(stage::before, pc);
+  emit_operand(planned, true);
+  out_.store(offsetof(control_block, spilled), reg::rcx);
+  out_.mark(stage::before, pc, rcx_spilled);
+  out_.load(reg::rcx, offsetof(control_block, gs_base));
+  out_.emit({0x4e, 0x8d, 0x14, 0x11});
+  out_.load(reg::rcx, offsetof(control_block, spilled));
+  out_.mark(stage::before, pc);
+  emit_rebased(planned, reg::r10, 0);
+}
+
 // Copies the instruction with its memory operand changed to [base], or to [address] without one.
 void relocator::emit_rebased(const planned_instruction& planned, std::optional<reg> base,
                              std::uint64_t address) {
@@ -170,11 +198,13 @@ void relocator::emit_rebased(const planned_instruction& planned, std::optional<r
   const std::uint8_t extension = base == reg::r10 ? rex_b : 0;
   const std::size_t modrm = zydis.raw.modrm.offset;
   const bool has_rex = zydis.attributes & ZYDIS_ATTRIB_HAS_REX;
+  const bool from_gs = zydis.attributes & ZYDIS_ATTRIB_HAS_SEGMENT_GS;
   std::size_t at = zydis.raw.prefix_count;
 
   // A REX prefix counts only if it comes last.
   for (const std::uint8_t prefix : code.first(at)) {
-    if ((prefix & 0xf0) != 0x40) out_.number(prefix);
+    const bool is_segment = prefix == 0x64 || prefix == 0x65;
+    if ((prefix & 0xf0) != 0x40 && !(is_segment && from_gs)) out_.number(prefix);
   }
   // The vector prefixes hold the X and B bits inverted, in bits 6 and 5 of their second byte.
   const auto vector_bits = static_cast<std::uint8_t>((~extension & (rex_x | rex_b)) << 5);
@@ -196,7 +226,8 @@ void relocator::emit_rebased(const planned_instruction& planned, std::optional<r
     out_.emit({0x25});
     out_.number<std::uint32_t>(address);
   }
-  out_.copy(code.subspan(modrm + 5));
+  const std::size_t index_bytes = zydis.attributes & ZYDIS_ATTRIB_HAS_SIB ? 1 : 0;
+  out_.copy(code.subspan(modrm + 1 + index_bytes + zydis.raw.disp.size / 8));
 }
 
 void relocator::emit_operand(const planned_instruction& planned, bool address_only) {

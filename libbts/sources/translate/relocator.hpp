@@ -43,6 +43,7 @@ class relocator {
   void load_inputs(const usages& uses);
   void store_outputs(const usages& uses, std::uint64_t next, std::uint8_t spilled);
   std::uint8_t emit_relative(const planned_instruction& planned, const usages& uses);
+  void emit_from_gs(const planned_instruction& planned);
   void emit_rebased(const planned_instruction& planned, std::optional<reg> base,
                     std::uint64_t address);
 
@@ -51,6 +52,8 @@ class relocator {
   bool r11_loaded_ = false;
 };
 
+// Whether the instruction has an operand in the program's GS segment that emit() can deal with.
+bool can_rebase_from_gs(const instruction& decoded);
 bool is_rip_relative(const instruction& decoded);
 std::uint64_t rip_relative_address(const instruction& decoded);
 

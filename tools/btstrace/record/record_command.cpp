@@ -62,6 +62,16 @@ class record_command final : public subcommand {
     options.duration("--duration", plan_.duration, "Stop recording after T: 10, 1.5s, 200ms, 5m");
     options.flag("--wait", plan_.waits_for_descendants,
                  "Follow processes that outlive the program");
+    const auto add_pattern = [this](const std::string& pattern) -> result<void> {
+      if (pattern.empty()) return error{error_code::invalid_argument, "the pattern is empty"};
+      only_.push_back(pattern);
+      return {};
+    };
+    options
+        .value("--only", "PATTERN", add_pattern, "Record only programs whose name or path matches")
+        .repeatable();
+    options.flag("--no-children", no_children_,
+                 "Do not trace the processes that the program starts");
     options.text("-o,--output", "FILE", path_, "Where to write the trace (btstrace.bts)");
     options.id("-p,--pid", "PID", pid_, "Attach to a running process; Ctrl-C saves and detaches");
     options.flag("-q,--quiet", quiet_, "Print only warnings, errors and the crash report");
@@ -90,6 +100,9 @@ class record_command final : public subcommand {
     auto traced = within_memory([&] { return start(keeper, signals, spare); });
     if (!traced) return fail(traced.error(), status_for_failed_start(traced.error()));
     traced->keep_output(!omits_output_);
+    if (no_children_) traced->let_children_go();
+    if (const auto chosen = only_.empty() ? result<void>() : traced->record_only(only_); !chosen)
+      return fail(chosen.error(), own_failure);
     keeper.begin(*traced, pid_ ? read_proc_strings(proc_path(*pid_, "cmdline")) : command_);
     if (pid_) announce_attachment(*traced, splits, messages);
     signals.open();
@@ -148,6 +161,8 @@ class record_command final : public subcommand {
     const result<void> saved = within_memory([&] { return keeper.finish(traced, wait_status); });
     if (!saved) say(saved.error().text());
     if (!ran && (saved || ran.error().message != saved.error().message)) say(ran.error().text());
+    if (!only_.empty() && saved && keeper.writer().records_written() == 0)
+      messages.warning("no program matched --only, so the trace has no records");
     if (!detached) return fail(detached.error(), own_failure);
 
     int status = 0;
@@ -168,6 +183,8 @@ class record_command final : public subcommand {
   bool schedule_ = false;
   bool omits_output_ = false;
   bool quiet_ = false;
+  bool no_children_ = false;
+  std::vector<std::string> only_;
   std::string path_ = "btstrace.bts";
   std::optional<pid_t> pid_;
   std::vector<std::string> command_;

@@ -8,7 +8,7 @@
 
 #include <bts/error.hpp>
 
-#include "support/headroom.hpp"
+#include "support/errors.hpp"
 
 namespace bts::tool {
 

@@ -119,6 +119,7 @@ result<void> trace_keeper::snapshot(session& traced) {
 }
 
 result<void> trace_keeper::finish(session& traced, std::optional<int> wait_status) {
+  run_.source = traced.source();  // An exec may have changed it.
   run_.end = wait_status ? run_end::exited : run_end::detached;
   run_.wait_status = wait_status.value_or(0);
   save_binaries();
