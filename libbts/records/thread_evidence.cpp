@@ -42,9 +42,12 @@ bool changes_mapping_of(const event& happened, const code_copy& copy) {
 // records before `sequence`, as if they had been made then.
 void add_code_saved_later(std::span<const event> later, sequence_number sequence,
                           std::vector<event>& out) {
+  constexpr std::size_t max_mapping_changes = 1024;  // Each copy is compared with all of them.
   std::vector<const event*> mapping_changes;
   for (const event& happened : later) {
-    if (std::holds_alternative<program_executed>(happened.what)) return;
+    if (std::holds_alternative<program_executed>(happened.what) ||
+        mapping_changes.size() == max_mapping_changes)
+      return;
     if (std::holds_alternative<code_mapped>(happened.what) ||
         std::holds_alternative<code_unmapped>(happened.what))
       mapping_changes.push_back(&happened);

@@ -90,14 +90,11 @@ void evidence_keeper::save_stack(stack_occasion occasion, record_store& records)
 }
 
 // Stopping the thread would give all its registers, but would also cut some system calls short.
-bool evidence_keeper::save_stack_if_asleep(record_store& records) {
+bool evidence_keeper::save_stack_if_asleep(recorder& records) {
   const pid_t tid = thread_.task.tid();
   const std::optional<blocked_place> blocked = find_blocked_place(tid);
-  if (!blocked || scheduler_state(tid) == 't') return false;
-  const auto& extension = thread_.space->extension;
-  const std::uint64_t pc = extension ? extension->original_address(blocked->pc) : blocked->pc;
-  // Elsewhere in a source's own code, the stack pointer need not be the program's.
-  if (pc == 0 || (pc != blocked->pc && !blocked->is_in_call)) return true;
+  if (!blocked || !blocked->is_in_call || scheduler_state(tid) == 't') return false;
+  const std::uint64_t pc = records.address_after_call(blocked->pc);
   saved_stack stack{stack_occasion::snapshot, records.held().total,
                     registers_of_sleeper(pc, blocked->stack_pointer, thread_.task.regs()), false,
                     thread_.task.is_32_bit()};

@@ -5,7 +5,7 @@
 #include "records/thread_evidence.hpp"
 #include "session/fault_keeper.hpp"
 #include "sources/finished_call.hpp"
-#include "sources/traced_thread.hpp"
+#include "sources/source.hpp"
 
 namespace bts {
 
@@ -35,9 +35,9 @@ class evidence_keeper {
   void save_final_stack(record_store& records) {
     save_stack(is_struck_dead_ ? stack_occasion::fault : stack_occasion::exit, records);
   }
-  // For a thread that is not stopped: saves what it can of a sleeping one, and leaves it
-  // undisturbed. False if the thread is awake.
-  bool save_stack_if_asleep(record_store& records);
+  // For a thread that is not stopped: saves what it can of one that sleeps in a system call, and
+  // leaves it undisturbed. False for any other.
+  bool save_stack_if_asleep(recorder& records);
   // The thread has run on since the last checkpoint.
   void drop_stack() { kept_.stack = nullptr; }
 

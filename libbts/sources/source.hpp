@@ -50,6 +50,10 @@ class recorder : public record_store {
   // The thread has a new address space, and perhaps a new id.
   virtual void executed() {}
 
+  // For a thread that sleeps in a system call, where the kernel says that it will go on at `pc`:
+  // where the program will.
+  virtual std::uint64_t address_after_call(std::uint64_t pc) { return pc; }
+
   // Passes all records so far to the sink, if there is one. The thread may be running.
   virtual void flush() {}
   // The thread is gone or about to be detached. Flushes. `lost`: the program runs on unrecorded,

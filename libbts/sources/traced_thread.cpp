@@ -25,6 +25,8 @@ result<std::unique_ptr<injector>> traced_thread::inject() {
 void traced_thread::note_if_noteworthy(const system_call& call, long returned,
                                        sequence_number position) {
   if (!is_noteworthy(call, returned) || (returned > 0 && !keeps_output())) return;
+  // A call that the thread dies in, such as exit, only looks as if it had failed.
+  if (returned < 0 && task.last_stop() == stop_kind::exiting) return;
   const bytes output = returned > 0 ? read_output(call, returned, space->memory) : bytes();
   note_call({call.number, static_cast<int>(call.arguments[0]), returned, position, output});
 }

@@ -264,6 +264,7 @@ class sleeping_threads : public ::testing::TestWithParam<source_kind> {
     EXPECT_THAT(stack_text(file), ContainsRegex("join.* sleeping_threads main .*_start $"));
     EXPECT_THAT(stack_text(file, thread_id{1}),
                 ContainsRegex("^epoll_wait wait_for_nothing sleeper start_thread .*clone"));
+    ASSERT_TRUE(last_stack(file, thread_id{1}));
     EXPECT_EQ(last_stack(file, thread_id{1})->occasion, occasion);
   }
 

@@ -30,6 +30,11 @@ TEST_P(record_in_mode, keeps_the_fault_and_the_command_of_a_child) {
   EXPECT_EQ(last_stack(file, first_thread)->occasion, stack_occasion::exit);
 }
 
+TEST_P(record_in_mode, keeps_output_unless_told_not_to) {
+  EXPECT_EQ(last_output(record("", "echo words")).at(0)->text, "words\n");
+  EXPECT_TRUE(last_output(record("--no-output", "echo words")).empty());
+}
+
 INSTANTIATE_TEST_SUITE_P(each, record_in_mode, ::testing::Values("--last=100", "--all"));
 
 }  // namespace

@@ -10,8 +10,10 @@
 
 #include <algorithm>
 
+#include <bts/backtrace.hpp>
 #include <bts/call_stack.hpp>
 #include <bts/counts.hpp>
+#include <bts/evidence.hpp>
 #include <bts/trace_file.hpp>
 #include <bts/verify.hpp>
 
@@ -112,6 +114,13 @@ class nesting_checker : public call_observer {
 
 void analyse_thread(resolver& code, thread_id thread) {
   verify(code, thread);
+  backtrace::of(code, thread);
+  for (const auto& fault : handled_faults(code.source(), thread)) {
+    const auto then = trace_at_fault(code.source(), *fault);
+    require(then->records(thread).range().total == fault->sequence, "a fault ends its records");
+    resolver code_then(*then, {.sysroot = "/dev/null/"});
+    require(!backtrace::of(code_then, thread).empty(), "a fault has a frame");
+  }
   nesting_checker nesting;
   walk_calls(code, thread, nesting);
   require(nesting.depth == 0, "each frame that is entered is left");

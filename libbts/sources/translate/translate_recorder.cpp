@@ -52,6 +52,7 @@ class translate_recorder final : public recorder {
   void paused(bool is_paused) override;
   void call_returned(const system_call& call) override;
   void executed() override;
+  std::uint64_t address_after_call(std::uint64_t pc) override;
   void flush() override;
   void finish(bool lost) override;
   thread_counters counters() override { return native_.counters(); }
@@ -97,6 +98,11 @@ result<void> translate_recorder::join_space() {
   space_ = std::move(space);
   journal_.start(buffer_->journal());
   return {};
+}
+
+std::uint64_t translate_recorder::address_after_call(std::uint64_t pc) {
+  const bool is_in_gate = in_cache_ && space_->memory().range().contains(pc);
+  return is_in_gate ? buffer_->control().call.pc + system_call_code.size() : pc;
 }
 
 void translate_recorder::flush() {
