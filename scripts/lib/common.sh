@@ -1,6 +1,6 @@
 # shellcheck shell=bash
 # SPDX-License-Identifier: MIT
-# Sourced by the scripts beside this folder: locations, messages and package installation.
+# Sourced by the scripts beside this folder: locations, messages, packages and the cache.
 
 project_root=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
 # shellcheck disable=SC2034  # Used by the scripts that source this file.
@@ -63,6 +63,43 @@ need_packages() {
       "${missing[@]}" </dev/null >/dev/null
   ) 8>"$cache_dir/apt.lock" >&2
 }
+
+# cached DIR COMMAND...: unless DIR is complete, empties it and runs COMMAND there.
+# Callers that want the same DIR wait for each other. Speaks on standard error only.
+cached() {
+  local directory=$1
+  shift
+  mkdir -p "${directory%/*}"
+  (
+    set -e
+    flock 9
+    [[ ! -e $directory/.complete ]] || exit 0
+    rm -rf "$directory"
+    mkdir "$directory"
+    cd "$directory"
+    "$@"
+    touch .complete
+  ) 9>"$directory.lock" >&2
+}
+
+# fetch_sources FOLDER PACKAGE...: unpacks each of Debian 12's source packages as FOLDER/PACKAGE.
+# Source lists are seldom enabled, so this makes private ones from the Debian archives that the
+# machine already uses.
+fetch_sources() (
+  mkdir -p "$1/lists/partial" "$1/cache" && cd "$1" || exit
+  shift
+  apt=(apt-get -qq -o "Dir::Etc::SourceList=$PWD/sources.list" -o Dir::Etc::SourceParts=/dev/null
+    -o "Dir::State::Lists=$PWD/lists" -o "Dir::Cache=$PWD/cache" -o "APT::Sandbox::User=$(id -un)")
+  # shellcheck disable=SC2016  # apt expands these.
+  apt-get indextargets --format 'deb-src $(REPO_URI) $(RELEASE) main' \
+    'Created-By: Packages' 'Origin: Debian' 'Component: main' | sort -u >sources.list
+  [[ -s sources.list ]] || die "apt knows no Debian archive; run apt-get update"
+  "${apt[@]}" update || exit
+  for package; do
+    "${apt[@]}" source --download-only "$package/bookworm" &&
+      dpkg-source -q -x "$package"_*.dsc "$package" || exit
+  done
+)
 
 # Starts a command beside the script, which may have one at a time. If the script ends first, the
 # command and its children are stopped. It has no terminal for sudo, so install its packages first.

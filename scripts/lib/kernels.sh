@@ -22,24 +22,6 @@ guest_parameters() {
   awk '$1 == "bogomips" { printf "tsc=reliable tsc_early_khz=%d", $3 * 500; exit }' /proc/cpuinfo
 }
 
-# cached DIR COMMAND...: unless DIR is complete, empties it and runs COMMAND there.
-# Callers that want the same DIR wait for each other. Speaks on standard error only.
-cached() {
-  local directory=$1
-  shift
-  mkdir -p "${directory%/*}"
-  (
-    set -e
-    flock 9
-    [[ ! -e $directory/.complete ]] || exit 0
-    rm -rf "$directory"
-    mkdir "$directory"
-    cd "$directory"
-    "$@"
-    touch .complete
-  ) 9>"$directory.lock" >&2
-}
-
 # dependency_of PACKAGE PATTERN [APT OPTION...]: prints the first dependency that matches.
 dependency_of() {
   apt-cache "${@:3}" depends "$1" 2>/dev/null | awk -v pattern="$2" \

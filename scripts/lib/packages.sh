@@ -16,6 +16,7 @@ test_build_packages=(
 )
 
 package_packages=("${build_packages[@]}" dpkg-dev file)
+static_packages=("${build_packages[@]}" dpkg-dev libbz2-dev)
 
 # For scripts/vm: any guest, and the emulator of --cpu intel.
 module_packages=(make gcc-12 libelf1 libssl3 kmod xz-utils)
@@ -29,17 +30,18 @@ workload_packages=(gzip lua5.4 python3 sqlite3 xz-utils)
 
 test_packages=(
   "${workload_packages[@]}" golang-go nodejs
-  "${test_build_packages[@]}" "${package_packages[@]}"
+  "${test_build_packages[@]}" "${package_packages[@]}" "${static_packages[@]}"
   "${module_packages[@]}" "${guest_packages[@]}" "${emulator_packages[@]}"
   abigail-tools bsdutils clang-19 dwz libdebuginfod1
   bash-completion dejagnu expect gdb gdb-source git groff-base jq linux-perf make procps xz-utils
   lldb-19
   autofdo bolt-19 lcov libcap2-bin libdevel-nytprof-perl llvm-19 time strace valgrind
+  python3-numpy python3-pip python3-setuptools python3-wheel
 )
 
 lint_packages=(
   "${test_build_packages[@]}" "${module_packages[@]}"
-  clang-format-19 clang-tidy-19 flake8 git jq mypy python3 shellcheck sparse
+  clang-format-19 clang-tidy-19 flake8 git jq mypy python3 python3-numpy shellcheck sparse
 )
 
 fuzz_packages=("${test_build_packages[@]}" clang-19 libclang-rt-19-dev llvm-19)

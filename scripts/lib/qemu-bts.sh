@@ -1,25 +1,7 @@
 # shellcheck shell=bash
 # SPDX-License-Identifier: MIT
-# Debian's QEMU with the Branch Trace Store model of tests/qemu. Needs common.sh and kernels.sh.
+# Debian's QEMU with the Branch Trace Store model of tests/qemu. Needs common.sh.
 # shellcheck disable=SC2154  # project_root and cache_dir come from common.sh.
-
-# Unpacks Debian's qemu source package as $1/qemu. Source lists are seldom enabled, so this makes
-# private ones from the Debian archives that the machine already uses.
-fetch_qemu_source() {
-  local work=$1
-  local apt=(apt-get -qq -o "Dir::Etc::SourceList=$work/sources.list" -o Dir::Etc::SourceParts=/dev/null
-    -o "Dir::State::Lists=$work/lists" -o "Dir::Cache=$work/cache")
-  mkdir -p "$work/lists/partial" "$work/cache"
-  # shellcheck disable=SC2016  # apt expands these.
-  apt-get indextargets --format 'deb-src $(REPO_URI) $(RELEASE) main' \
-    'Created-By: Packages' 'Origin: Debian' 'Component: main' | sort -u >"$work/sources.list"
-  [[ -s $work/sources.list ]] || {
-    echo "apt knows no Debian archive; run apt-get update"
-    return 1
-  }
-  "${apt[@]}" update &&
-    (cd "$work" && "${apt[@]}" source --download-only qemu/bookworm && dpkg-source -x qemu_*.dsc qemu)
-}
 
 # Builds $1/out/qemu-system-x86_64 from the source tree $1.
 compile_qemu_bts() {
@@ -43,7 +25,7 @@ compile_qemu_bts() {
 # Leaves qemu-system-x86_64 in this directory.
 build_qemu_bts() {
   say "building QEMU with a Branch Trace Store, once; this takes a few minutes"
-  if ! { fetch_qemu_source "$PWD/work" && compile_qemu_bts "$PWD/work/qemu"; } >build.log 2>&1; then
+  if ! { fetch_sources work qemu && compile_qemu_bts "$PWD/work/qemu"; } >build.log 2>&1; then
     tail -n 20 build.log
     die "could not build QEMU; see $PWD/build.log"
   fi

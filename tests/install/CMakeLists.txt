@@ -13,6 +13,7 @@ bts_add_install_test(manual unsanitized)
 bts_add_install_test(prefix unsanitized)
 bts_add_install_test(fetch_content unsanitized)
 bts_add_install_test(packages guest)
+bts_add_install_test(static guest)
 # With no times from an earlier run, CTest starts the costliest first.
 set_tests_properties(fetch_content_test packages_test PROPERTIES COST 60)
 

@@ -13,3 +13,10 @@ target_link_libraries(btstrace PRIVATE
 set_source_files_properties(command_line.cpp PROPERTIES
   COMPILE_OPTIONS -O0
   COMPILE_DEFINITIONS BTSTRACE_VERSION="${PROJECT_VERSION}")
+
+# For scripts/build-static, which adds the libraries that Debian offers only shared.
+set(static_libraries ${BTS_DEPENDENCIES_STATIC_LIBRARIES} iberty)
+list(TRANSFORM static_libraries PREPEND -l)
+set(static_inputs $<TARGET_OBJECTS:btstrace> $<TARGET_FILE:bts_static> ${static_libraries})
+file(GENERATE OUTPUT ${PROJECT_BINARY_DIR}/static-link-inputs
+  CONTENT "'$<JOIN:${static_inputs},'\n'>'\n")
