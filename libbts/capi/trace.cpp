@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: MIT
-// Histories, threads and events for C.
+// Histories, threads, events and timelines for C.
+#include <bts/timeline.hpp>
+
 #include "capi/boundary.hpp"
 
 struct bts_history {
@@ -27,6 +29,13 @@ bts_record describe_record(const record& held, sequence_number sequence) {
 // The result points into the event, and into the describer.
 struct event_describer {
   bts_mapping mapping{};
+
+  bts_event describe(const event& happened) {
+    bts_event described = std::visit(*this, happened.what);
+    described.size = sizeof described;
+    described.sequence = happened.sequence;
+    return described;
+  }
 
   bts_event operator()(const thread_started& e) const {
     return {.type = BTS_EVENT_THREAD_STARTED, .tid = e.parent_tid, .to = e.pc};
@@ -131,9 +140,11 @@ bts_error* bts_history_read(const bts_history* history, uint64_t index, bts_reco
   *count = 0;
   return guarded([&]() -> status {
     const bts::history& held = history->value;
-    auto next = held.begin() + static_cast<std::ptrdiff_t>(std::min(index, held.size()));
-    for (; next != held.end() && *count < capacity; ++next)
-      records[(*count)++] = describe_record(*next, next.sequence());
+    const std::uint64_t wanted = std::min(capacity, held.size() - std::min(index, held.size()));
+    auto next = held.begin() + static_cast<std::ptrdiff_t>(index);
+    for (std::uint64_t done = 0; done < wanted; ++done, ++next)
+      records[done] = describe_record(*next, next.sequence());
+    *count = wanted;
     return {};
   });
 }
@@ -160,10 +171,29 @@ bts_error* bts_trace_events(const bts_trace* trace, uint32_t thread, bts_event_v
   return guarded([&]() -> status {
     event_describer describer;
     for (const bts::event& event : trace->value->events(bts::thread_id{thread})) {
-      bts_event described = std::visit(describer, event.what);
-      described.size = sizeof described;
-      described.sequence = event.sequence;
+      const bts_event described = describer.describe(event);
       if (!visit(&described, context)) break;
+    }
+    return {};
+  });
+}
+
+bts_error* bts_trace_timeline(const bts_trace* trace, uint32_t thread, uint64_t sequence,
+                              bool backwards, bts_timeline_visitor* visit, void* context) {
+  return guarded([&]() -> status {
+    const bts::timeline whole(*trace->value, bts::thread_id{thread});
+    event_describer describer;
+    const auto last = backwards ? whole.begin() : whole.end();
+    bool goes_on = true;
+    for (auto next = whole.lower_bound(sequence); goes_on && next != last;) {
+      const bts::timeline::item item = backwards ? *--next : *next++;
+      if (item.happened) {
+        const bts_event event = describer.describe(*item.happened);
+        goes_on = visit(nullptr, &event, context);
+      } else {
+        const bts_record record = describe_record(item.entry, item.sequence);
+        goes_on = visit(&record, nullptr, context);
+      }
     }
     return {};
   });

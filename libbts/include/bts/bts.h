@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The C interface of libbts: sessions, histories, events and trace files.
+ * The C interface of libbts: sessions, histories, events, trace files, names and diagnosis.
  *
- * Each call does what its namesake in session.hpp, source.hpp, trace.hpp, history.hpp or
- * trace_file.hpp does, and fails in the same ways. The threading rules are in libbts(3).
+ * Each call does what its namesake in the C++ headers does, and fails in the same ways. The
+ * threading rules are in libbts(3).
  *
  * A call that can fail returns NULL or an error, which the caller frees. Any such call may fail
  * with BTS_ERROR_NO_MEMORY, and none throws. Pointers must not be NULL unless that is said; the
@@ -36,6 +36,7 @@ typedef struct bts_file bts_file;
 typedef struct bts_writer bts_writer;
 typedef struct bts_trace bts_trace; /* What a session and a file have in common. */
 typedef struct bts_history bts_history;
+typedef struct bts_resolver bts_resolver;
 
 /* The version of the library that is loaded, such as "0.1.0". */
 BTS_API const char* bts_version(void);
@@ -199,6 +200,96 @@ BTS_API bts_error* bts_trace_threads(const bts_trace* trace, bts_thread_visitor*
                                      void* context);
 BTS_API bts_error* bts_trace_events(const bts_trace* trace, uint32_t thread,
                                     bts_event_visitor* visit, void* context);
+
+/* Gets either a record or an event; the other is NULL. */
+typedef bool bts_timeline_visitor(const struct bts_record* record, const struct bts_event* event,
+                                  void* context);
+
+/*
+ * A thread's records and events as they happened: from the first whose number is at least
+ * `sequence` on or, `backwards`, all that came before that one. So 0 and UINT64_MAX give the whole.
+ */
+BTS_API bts_error* bts_trace_timeline(const bts_trace* trace, uint32_t thread, uint64_t sequence,
+                                      bool backwards, bts_timeline_visitor* visit, void* context);
+
+/* Names, stacks and diagnosis. Text comes from files that are not trusted, and may hold any bytes.
+ */
+
+/* Each may be NULL. The arrays end with NULL. */
+struct bts_symbol_options {
+  size_t size;
+  const char* sysroot;
+  const char* const* debug_directories;
+  const char* const* binaries;
+};
+
+struct bts_source_frame {
+  size_t size;
+  const char* function; /* Any part may be missing: empty, or 0. */
+  const char* file;
+  uint64_t line;
+};
+
+/* An address with the code that it held. It lasts, with all it points to, as long as its resolver.
+ */
+struct bts_place {
+  size_t size;
+  uint64_t address;
+  const char* module; /* The file's path; NULL if no code was there. */
+  uint64_t file_offset;
+  uint64_t load_bias;   /* `address` less the one that the linker assigned, if `has_load_bias`. */
+  const char* function; /* Demangled, without parameters; NULL if it has no name. */
+  const char* symbol;   /* As the linker knows it; likewise. */
+  uint64_t function_offset;
+  /* The innermost inlined function first. Ends with NULL, at once without debug information. */
+  const struct bts_source_frame* const* source;
+  bool has_load_bias;
+  bool ambiguous; /* Other code may have been there instead. */
+  unsigned : 16;
+  unsigned : 32;
+};
+
+struct bts_clue {
+  size_t size;
+  const char* role;               /* An enumerator of bts::clue_role, such as "culprit". */
+  const struct bts_place* at;     /* Either may be NULL. */
+  const struct bts_place* target; /* What was called, or where a branch led. */
+  uint64_t inline_depth;          /* Which of at->source is meant. */
+  uint64_t sequence;              /* Of the record that shows it; UINT64_MAX if none does. */
+};
+
+/* The arrays end with NULL. */
+struct bts_diagnosis {
+  size_t size;
+  const char* kind; /* An enumerator of bts::cause_kind, such as "null_call" or "none". */
+  const struct bts_clue* const* clues;
+  const struct bts_place* const* stack; /* Innermost first, without crash handlers and abort. */
+  uint64_t address;                     /* That could not be used, if `has_address`. */
+  int signal;
+  bool has_address;
+  bool is_crash;
+  unsigned : 16;
+};
+
+typedef bool bts_place_visitor(const struct bts_place* place, void* context);
+
+/* `options` may be NULL. The trace must outlive it; after a session has run on, make a new one. */
+BTS_API bts_error* bts_resolver_create(const bts_trace* trace,
+                                       const struct bts_symbol_options* options,
+                                       bts_resolver** resolver);
+BTS_API void bts_resolver_free(bts_resolver* resolver);
+/* What `address` held for the thread's record or event with that sequence number. */
+BTS_API bts_error* bts_resolver_locate(bts_resolver* resolver, uint32_t thread, uint64_t sequence,
+                                       uint64_t address, const struct bts_place** place);
+/* The stack just before a record, innermost first; with UINT64_MAX, after the newest. */
+BTS_API bts_error* bts_resolver_stack(bts_resolver* resolver, uint32_t thread, uint64_t sequence,
+                                      bts_place_visitor* visit, void* context);
+/* Why the thread ended or, if it has not, where it is. That lasts as long as the resolver. */
+BTS_API bts_error* bts_resolver_diagnose(bts_resolver* resolver, uint32_t thread,
+                                         const struct bts_diagnosis** diagnosis);
+/* Files that are missing, changed or unreadable, a sentence each. Ask after resolving. */
+BTS_API bts_error* bts_resolver_warnings(const bts_resolver* resolver, bts_text_visitor* visit,
+                                         void* context);
 
 /* Sessions */
 
