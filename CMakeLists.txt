@@ -15,6 +15,7 @@ include(cmake/settings.cmake)
 include(cmake/sanitizers.cmake)
 
 add_subdirectory(libbts)
+add_subdirectory(python)
 if(BTS_BUILD_TOOL)
   add_subdirectory(tools)
 endif()

@@ -54,6 +54,9 @@ configure_file(packaging/libbts.pc.in libbts.pc @ONLY)
 install(FILES ${PROJECT_BINARY_DIR}/libbts.pc
   DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig COMPONENT development)
 
+# python/CMakeLists.txt installs the rest of this one.
+bts_install_licence(python python3-btstrace LICENSE)
+
 # The module's source, where DKMS looks for it if the prefix is /usr.
 set(module_folder src/ptrace-bts-${PROJECT_VERSION})
 configure_file(packaging/dkms.conf.in dkms.conf @ONLY)

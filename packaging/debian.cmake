@@ -33,6 +33,12 @@ set(CPACK_DEBIAN_DEVELOPMENT_PACKAGE_DEPENDS
   "libbts${BTS_ABI_VERSION} (= ${PROJECT_VERSION}), libc6-dev")
 set(CPACK_DEBIAN_DEVELOPMENT_DESCRIPTION "The library's C and C++ headers, and examples.")
 
+set(CPACK_DEBIAN_PYTHON_PACKAGE_NAME python3-btstrace)
+set(CPACK_DEBIAN_PYTHON_PACKAGE_SECTION python)
+set(CPACK_DEBIAN_PYTHON_PACKAGE_DEPENDS
+  "libbts${BTS_ABI_VERSION} (>= ${PROJECT_VERSION}), python3 (>= 3.10)")
+set(CPACK_DEBIAN_PYTHON_DESCRIPTION "The Python package, which opens traces and runs sessions.")
+
 configure_file(${CMAKE_CURRENT_LIST_DIR}/postinst.in packaging/postinst @ONLY)
 configure_file(${CMAKE_CURRENT_LIST_DIR}/prerm.in packaging/prerm @ONLY)
 set(CPACK_DEBIAN_DKMS_PACKAGE_NAME ptrace-bts-dkms)

@@ -13,7 +13,8 @@ root=$scratch/root
 unpack_packages() {
   local package
   cpack --config "$build_dir/CPackConfig.cmake" -B packages >/dev/null
-  expect "the packages" "$(printf '%s\n' btstrace libbts-dev "libbts$BTS_ABI_VERSION" ptrace-bts-dkms)" \
+  expect "the packages" \
+    "$(printf '%s\n' btstrace libbts-dev "libbts$BTS_ABI_VERSION" ptrace-bts-dkms python3-btstrace)" \
     "$(for package in packages/*.deb; do dpkg-deb -f "$package" Package; done | LC_ALL=C sort)"
   for package in packages/*.deb; do dpkg-deb -x "$package" "$root"; done
   dpkg-deb -f packages/btstrace_*.deb Depends | grep libzydis
@@ -28,6 +29,10 @@ record_a_program() {
   expect "the program's output" "$(ls /)" "$("$root/usr/bin/btstrace" record -o ls.bts -- ls /)"
   expect "the branches shown" 5 \
     "$("$root/usr/bin/btstrace" show ls.bts --last 5 --format jsonl | grep -c '"type":"branch"')"
+  expect "the command, as Python reads it" "['ls', '/']" \
+    "$(PYTHONPATH=$root/usr/lib/python3/dist-packages \
+      LD_LIBRARY_PATH=$(dirname "$(find "$root" -name libbts.so)") \
+      /usr/bin/python3 -c 'import btstrace; print(btstrace.open("ls.bts").command)')"
 }
 
 build_examples() {
