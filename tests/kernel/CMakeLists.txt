@@ -40,7 +40,9 @@ set(in_guest ${CMAKE_CURRENT_SOURCE_DIR}/in_guest.sh ${CMAKE_RUNTIME_OUTPUT_DIRE
 bts_add_guest_test(module_on_6.1 --kernel 6.1 --append vsyscall=xonly -- ${in_guest})
 bts_add_guest_test(module_on_6.12 --kernel 6.12 --append "vsyscall=xonly preempt=full slub_debug=FZP"
   -- ${in_guest})
-bts_add_guest_test(module_on_newest --kernel newest --append vsyscall=xonly -- ${in_guest})
+# This one is kept short. Its kernel restricts writes to /proc/PID/mem, which the second test needs.
+bts_add_guest_test(module_on_newest --kernel newest --append vsyscall=xonly
+  -- ${in_guest} "programs/*:*after_the_main_thread_has_exited/trap")
 bts_add_guest_test(module_with_watchpoints --kernel 6.12 --cpu intel -- sh -c
   "$<TARGET_FILE:module_test> --gtest_filter='patched_emulator.*' && \
    BTS_TEST_SOURCES=trap,hardware $<TARGET_FILE:sources_test> --gtest_filter='*/watching.*'")

@@ -1,10 +1,11 @@
 #!/bin/bash
 # SPDX-License-Identifier: MIT
-# Every test of the module and the trap source, for one boot. $1 is the folder of the binaries.
+# The tests of the module and the trap source, for one boot.
+# Usage: in_guest.sh BIN_DIR [FILTER]    (the filter chooses among the tests of sources_test)
 set -euo pipefail
 bin=$1
 
-BTS_TEST_SOURCES='trap' "$bin/sources_test" --gtest_brief=1 --gtest_filter='-*/watching.*'
+BTS_TEST_SOURCES='trap' "$bin/sources_test" --gtest_brief=1 --gtest_filter="${2:-*}-*/watching.*"
 "$bin/module_library_test" --gtest_brief=1
 
 "$bin/btstrace" record --source trap -o /tmp/ls.bts -- ls / | diff - <(ls /)

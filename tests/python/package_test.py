@@ -56,8 +56,8 @@ class PackageTest(unittest.TestCase):
         self.assertEqual(array["to_address"].tolist(), [each.to_address for each in whole[2:]])
 
     def test_a_large_buffer_holds_the_same(self) -> None:
-        subprocess.run([BIN / "btstrace", "record", "-qo", self.path, BIN / "record_subject"],
-                       input=b"l" * 70, check=True)
+        subprocess.run([BIN / "btstrace", "record", "-o", self.path, BIN / "record_subject"],
+                       input=b"l" * 70, capture_output=True, check=True)
         records = btstrace.open(self.path).threads[0].records
         array = numpy.asarray(records.buffer())
         self.assertEqual(len(array), 65536)
