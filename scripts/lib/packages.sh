@@ -31,6 +31,7 @@ workload_packages=(gzip lua5.4 python3 sqlite3 xz-utils)
 test_packages=(
   "${workload_packages[@]}" golang-go nodejs
   "${test_build_packages[@]}" "${package_packages[@]}" "${static_packages[@]}"
+  default-jdk-headless redis-server rustc
   "${module_packages[@]}" "${guest_packages[@]}" "${emulator_packages[@]}"
   abigail-tools bsdutils clang-19 dwz libdebuginfod1
   bash-completion dejagnu expect gdb gdb-source git groff-base jq linux-perf make procps xz-utils

@@ -57,6 +57,30 @@ at() {
   echo "$1:$(grep -n "at: $2 \*/" "$here/programs/$1" | cut -d: -f1)"
 }
 
+# expect_early REGEX: as expect, within the first six lines.
+expect_early() {
+  head -n 6 out | grep -qE -- "$1" || fail "none of six lines matches: $1" "$(head -n 80 out)"
+}
+
+# expect_stack_of_gdb CMD...: runs it under GDB up to its first signal, after the commands in
+# $gdb_setup. The report on ./trace must have each frame that GDB can name, in the same order. GDB
+# gives return addresses and the report places within the calls, so they may differ by a few bytes.
+gdb_setup=()
+expect_stack_of_gdb() {
+  timeout 300 gdb -nx -batch -iex 'set debuginfod enabled off' -iex 'set auto-load off' \
+    "${gdb_setup[@]}" -ex run -x "$here/gdb_frames.py" --args "$@" >gdb_out 2>&1 </dev/null
+  grep '^frame ' gdb_out >wanted || fail "GDB has no stack" "$(<gdb_out)"
+  btstrace report --format json trace | jq -r '.threads[0] | .machinery + .stack | .[] |
+    select(.module) | "\(.module | sub(".*/"; "")) \(.offset)"' >found
+  local file offset name our_file our_offset
+  while read -r _ file offset name; do
+    while :; do
+      read -r our_file our_offset <&3 || fail "the report lacks $name" "$(cat wanted found)"
+      [[ $our_file != "$file" ]] || ((offset < our_offset || offset > our_offset + 15)) || break
+    done
+  done <wanted 3<found
+}
+
 run_case() {
   local folder status
   folder=$(mktemp -d)

@@ -81,3 +81,28 @@ case_runtime_and_depth() {
   view calls --depth 1
   refute '^    '
 }
+
+case_retpolines_are_no_frames() {
+  local compiler
+  for compiler in 'clang-19 -mretpoline' \
+    'gcc -mindirect-branch=thunk -mfunction-return=thunk -fcf-protection=none -Wl,-z,execstack'; do
+    $compiler -O2 -g "$here/programs/indirect.c" -o program
+    record 139 -- ./program
+    view report
+    expect_same 'handler dispatch main' "$(awk '/^ +#[012] /{print $2}' out | xargs)"
+    expect 'call\* +dispatch +indirect.c:[0-9]+ +-> handler$'
+    refute 'thunk|retpoline'
+    view calls
+    expect '^ +handler  3 calls'
+    refute 'thunk|retpoline'
+  done
+}
+
+case_stack_trampolines_add_up() {
+  gcc -O1 -g -Wl,-z,execstack "$here/programs/indirect.c" -o program
+  record 0 --all -- ./program nested
+  view calls
+  expect 'add.* 100 calls'
+  expect 'multiply.* 100 calls'
+  expect_same 2 "$(grep -c '\[stack\]' out)"
+}

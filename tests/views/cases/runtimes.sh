@@ -1,0 +1,123 @@
+# shellcheck shell=bash disable=SC2154  # run_cases.sh sets the variables.
+# SPDX-License-Identifier: MIT
+# Crashes under real runtimes, with no options. The report must name the culprit in its first lines,
+# and its stack must have all that GDB's has at the same crash.
+
+# crash_under STATUS CMD...
+crash_under() {
+  record "$1" -- "${@:2}"
+  expect '^Call stack' err
+  view report
+}
+
+expect_fault_in_extension() {
+  expect_early "through a NULL pointer, in store_result \($(at extension.c store)\)"
+  expect '^ +[0-9]+ +call +(Java_Extension_run|napi_register_module_v1) .*-> store_result'
+}
+
+case_python() {
+  local command=(/usr/bin/python3 -X faulthandler -c
+    "import ctypes; ctypes.CDLL('$programs/extension.so').Java_Extension_run()")
+  crash_under 139 "${command[@]}"
+  expect_fault_in_extension
+  expect '^  ended in .*raise.*\(SIGSEGV handler\)$'
+  expect_stack_of_gdb "${command[@]}"
+}
+
+case_java() {
+  javac -J-XX:TieredStopAtLevel=1 -d . "$here/programs/Extension.java"
+  local command=(java -Xint -XX:+UseSerialGC -XX:-UsePerfData Extension "$programs/extension.so")
+  crash_under 134 "${command[@]}"
+  expect_fault_in_extension
+  expect '^  ended in .*VMError::report_and_die.*\(SIGSEGV handler\)$'
+  # The JVM faults on purpose as it starts.
+  gdb_setup=(-ex 'handle SIGSEGV nostop noprint' -ex 'set breakpoint pending on' -ex 'break store_result')
+  expect_stack_of_gdb "${command[@]}"
+}
+
+case_node() {
+  local command=(node -e "process.dlopen({exports: {}}, '$programs/extension.so')")
+  crash_under 139 "${command[@]}"
+  expect_fault_in_extension
+  expect_stack_of_gdb "${command[@]}"
+}
+
+# Gives the server that is about to start in this folder a DEBUG command.
+ask_redis() {
+  rm -f socket
+  for _ in {1..1200}; do
+    [[ ! -S socket ]] || break
+    sleep 0.1
+  done
+  timeout 120 redis-cli -s socket debug "$1" &>/dev/null || true
+}
+
+case_redis() {
+  local command=(redis-server --port 0 --unixsocket socket --enable-debug-command yes --save '')
+  local row
+  for row in '139:segfault:forbidden access to .* in debugCommand' \
+    '134:assert:an assertion failed in debugCommand'; do
+    IFS=: read -r status way wanted <<<"$row"
+    rm -f socket
+    ask_redis "$way" &
+    crash_under "$status" "${command[@]}"
+    wait
+    expect_early "$wanted"
+    rm -f socket
+    ask_redis "$way" &
+    expect_stack_of_gdb "${command[@]}"
+    wait
+  done
+}
+
+build_go() {
+  GOCACHE=$PWD/cache GOFLAGS='' go build "$@" "$here/programs/panics.go"
+}
+
+case_go() {
+  build_go -o whole
+  build_go -o stripped -ldflags='-s -w'
+  local program way
+  for program in stripped whole; do
+    for way in index panic nil; do
+      crash_under 2 "./$program" "$way"
+      expect_early "main.work \($(at panics.go "$way")\)"
+      expect '#1 +main.worker'
+    done
+  done
+  expect_early '^SIGSEGV .* through a NULL pointer'
+  expect_stack_of_gdb ./whole nil
+
+  # The deepest goroutine has some 25 frames, and the runtime a dozen above them.
+  record 0 --all -- ./whole none
+  view export --format folded
+  expect 'main.worker;main.work [0-9]+$'
+  refute '(;.*){64}'
+  refute 'main.worker;.*main.worker'
+}
+
+case_rust() {
+  /usr/bin/rustc -g -O "$here/programs/panics.rs" -o unwinds
+  /usr/bin/rustc -g -C panic=abort "$here/programs/panics.rs" -o aborts
+  local way
+  for way in index panic unwrap; do
+    crash_under 101 ./unwinds "$way"
+    expect_early "panics::work \($(at panics.rs "$way")\) panicked"
+    crash_under 134 ./aborts "$way"
+    expect_early "panics::work \($(at panics.rs "$way")\) panicked"
+  done
+  expect_stack_of_gdb ./aborts unwrap
+}
+
+case_sanitizers() {
+  gcc -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -fno-sanitize=object-size,null \
+    "$here/programs/sanitized.c" -o program
+  local way
+  for way in overrun memset overflow; do
+    crash_under 1 ./program "$way"
+    expect_early "a sanitizer found an error in misbehave \($(at sanitized.c "$way")\)"
+  done
+  crash_under 1 ./program null
+  expect_early "through a NULL pointer, in misbehave \($(at sanitized.c null)\)"
+  expect_stack_of_gdb ./program null
+}

@@ -1,0 +1,102 @@
+// SPDX-License-Identifier: MIT
+// Fails, mostly without a signal, in the way that its argument names.
+#include <fcntl.h>
+#include <setjmp.h>
+#include <signal.h>
+#include <unistd.h>
+
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <map>
+#include <string>
+#include <thread>
+#include <vector>
+
+#define APART __attribute__((noipa))
+
+int* volatile nowhere;
+volatile long counter;
+sigjmp_buf recovery;
+
+APART int port(const std::string& text) {
+  return std::stoi(text); /* at: throw */
+}
+
+APART int configure() {
+  try {
+    return port("http");
+  } catch (const std::exception&) { /* at: catch */
+    return 1;
+  }
+}
+
+APART void open_settings() {
+  if (open("/nonexistent/settings", O_RDONLY) >= 0) return; /* at: open */
+  fputs("no settings: ", stderr);                           /* at: complaint */
+  fputs("giving up\n", stderr);                             /* at: second complaint */
+  exit(4);                                                  /* at: exit */
+}
+
+APART void store() {
+  *nowhere = 1; /* at: store */
+}
+
+APART void work_long() {
+  for (long turn = 0; turn < 1'000'000; ++turn) counter = turn;
+}
+
+APART void log_and_die(int number) {
+  work_long();
+  signal(number, SIG_DFL);
+  kill(getpid(), number);
+}
+
+APART void recover(int) {
+  siglongjmp(recovery, 1);
+}
+
+APART int probe() {
+  signal(SIGSEGV, recover);
+  if (sigsetjmp(recovery, 1) == 0) store();
+  work_long();
+  exit(5); /* at: exit after probe */
+}
+
+APART void free_twice() {
+  void* volatile block = malloc(32);
+  free(block);
+  free(block); /* at: free */
+  counter = 0;
+}
+
+APART void ping(int depth);
+
+APART void pong(int depth) {
+  ping(depth);
+  counter = depth;
+}
+
+APART void ping(int depth) {
+  if (depth > 0) pong(depth - 1);
+  store();
+  counter = depth;
+}
+
+template <typename Table>
+APART void serve_requests(const Table& table) {
+  counter = table.at("missing").front(); /* at: request */
+}
+
+int main(int argc, char** argv) {
+  const std::string_view way = argc > 1 ? argv[1] : "";
+  if (way == "caught") return configure();
+  if (way == "open") open_settings();
+  if (way == "recovered") probe();
+  if (way == "free") free_twice();
+  if (way == "recursion") ping(100);
+  if (way == "handler" && signal(SIGSEGV, log_and_die) != SIG_ERR) store(); /* at: store call */
+  if (way == "server")
+    std::thread([] { serve_requests(std::map<std::string, std::vector<int>>()); }).join();
+  return 0;
+}
