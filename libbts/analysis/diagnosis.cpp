@@ -3,10 +3,13 @@
 // the end about, and goes back to that. It then takes the machinery of giving up off the stack,
 // which names the kind of failure. What is left begins with the culprit.
 #include <sys/wait.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <csignal>
 #include <ranges>
+
+#include <fmt/core.h>
 
 #include "analysis/findings.hpp"
 #include "analysis/machinery.hpp"
@@ -99,6 +102,12 @@ class fault_finder {
     const frame_list& frames = found_.frames;
     for (std::size_t index = frames.size(); index-- > 0;)
       if (handles(index, fault)) return end_of_chain(index);
+    // Go's last words name the instruction, if its panic was a fault's.
+    if (fault.outcome == handler_outcome::redirected && fault.stack &&
+        is_newest_redirected(fault) &&
+        find_output(found_.code->source(), fmt::format(" pc={:#x}]", fault.signal.pc),
+                    fault.thread))
+      return frames.size();
     // With no stack to ask, a handler that has not returned is taken to be running.
     const bool is_out_of_sight =
         !found_.is_stack_complete && fault.sequence < found_.steps.range().oldest;
@@ -234,6 +243,14 @@ void add_culprit(findings& found, const backtrace_frame* entered) {
   }
 }
 
+void add_printed_culprit(findings& found) {
+  std::string text;
+  for (const auto& piece : last_output(found.code->source()))
+    if (piece->thread == found.thread.id && piece->descriptor == STDERR_FILENO) text += piece->text;
+  if (std::optional<source_frame> frame = own_frame_in_panic_text(text))
+    found.add({.role = clue_role::printed_culprit, .printed = *std::move(frame)});
+}
+
 // `signal` is null if the thread has not been struck by one.
 void explain_end(findings& found, const signal_delivered* signal) {
   const thread_ended* end = found.end && !found.end->detached ? found.end : nullptr;
@@ -269,6 +286,8 @@ void explain_end(findings& found, const signal_delivered* signal) {
   if (found.kind == cause_kind::stack_protector)
     add_expected_caller(found, clue_role::expected_caller, found.frames);
   add_culprit(found, found.machinery.size() > handler_frames ? &found.machinery.back() : nullptr);
+  if (found.kind == cause_kind::panic && !find_own_frame(*found.code, found.frames))
+    add_printed_culprit(found);
 }
 
 bool begins_with_thread(const findings& found) {
@@ -396,6 +415,11 @@ diagnosis diagnosis::at(resolver& code, thread_id thread, sequence_number sequen
   auto found = std::make_unique<findings>(code, thread);
   found->end = nullptr;
   found->take_stack(backtrace::at(code, thread, sequence));
+  // A backtrace has the thread at its next branch. After a call, it is still at the entry.
+  if (!found->frames.empty())
+    if (backtrace_frame& innermost = found->frames.front();
+        innermost.is_in_history && innermost.since + 1 == sequence)
+      innermost.at = innermost.entry;
   found->end_steps_at(sequence);
   explain_end(*found, nullptr);
   return diagnosis(std::move(found));
@@ -504,10 +528,11 @@ std::string_view name(address_state state) {
 
 std::string_view name(clue_role role) {
   constexpr std::string_view names[] = {
-      "culprit",      "own_caller",      "position",     "bad_branch",   "unloaded_code",
-      "unloader",     "expected_caller", "stray_return", "stray_caller", "handler",
-      "handler_call", "main_return",     "thrower",      "catcher",      "failed_call"};
-  static_assert(std::size(names) == static_cast<std::size_t>(clue_role::failed_call) + 1);
+      "culprit",       "own_caller", "position",        "bad_branch",
+      "unloaded_code", "unloader",   "expected_caller", "stray_return",
+      "stray_caller",  "handler",    "handler_call",    "main_return",
+      "thrower",       "catcher",    "failed_call",     "printed_culprit"};
+  static_assert(std::size(names) == static_cast<std::size_t>(clue_role::printed_culprit) + 1);
   return name_among(names, role);
 }
 

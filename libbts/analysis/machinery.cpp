@@ -2,7 +2,10 @@
 #include "analysis/machinery.hpp"
 
 #include <algorithm>
+#include <charconv>
 #include <initializer_list>
+#include <ranges>
+#include <utility>
 
 namespace bts {
 namespace {
@@ -24,7 +27,7 @@ bool is_library_name(std::string_view name) {
                                "_Unwind_*", "std::*",         "__gnu_cxx::*", "__cxxabiv1::*"};
   const name_list rust = {"core::*",         "alloc::*", "panic_abort::*",
                           "panic_unwind::*", "__rust*",  "rust_panic"};
-  const name_list go = {"runtime.*", "runtime/*", "internal/*", "syscall.*", "gogo"};
+  const name_list go = {"runtime.*", "runtime/*", "internal/*", "syscall.*", "gogo", "panic"};
   const name_list sanitizers = {"__asan*", "__ubsan*",     "__tsan*",         "__msan*",
                                 "__lsan*", "__sanitizer*", "__interceptor_*", "___interceptor_*"};
   return is_listed(name, c_and_cpp) || is_listed(name, rust) || is_listed(name, go) ||
@@ -43,6 +46,22 @@ bool is_library_module(const module_info& module) {
                                  "libclang_rt.*", "libstd-*"});
 }
 
+// Rust prints "   4: work" above "       at src/main.rs:8:21", and Go "main.work(0x96)" above
+// "\t/src/main.go:21 +0x1a".
+std::optional<source_frame> parse_printed_frame(std::string_view upper, std::string_view lower) {
+  const bool is_go = lower.starts_with('\t');
+  lower.remove_prefix(std::min(lower.find_first_not_of(" \t"), lower.size()));
+  const std::size_t name_edge = is_go ? upper.rfind('(') : upper.find(": ");
+  const std::size_t colon = lower.find(':');
+  if ((!is_go && !lower.starts_with("at ")) || name_edge == std::string_view::npos ||
+      colon == std::string_view::npos)
+    return std::nullopt;
+  source_frame frame{std::string(is_go ? upper.substr(0, name_edge) : upper.substr(name_edge + 2)),
+                     std::string(lower.substr(0, colon).substr(is_go ? 0 : 3))};
+  std::from_chars(lower.data() + colon + 1, lower.data() + lower.size(), frame.line);
+  return frame.line != 0 ? std::optional(frame) : std::nullopt;
+}
+
 }  // namespace
 
 std::string_view name_at(const place& where) {
@@ -58,8 +77,8 @@ cause_kind failure_announced_by(const place& where) {
     return cause_kind::sanitizer;
   if (is_listed(name, {"core::panicking::*", "std::panicking::begin_panic*",
                        "std::panicking::rust_panic*", "rust_begin_unwind", "rust_panic",
-                       "__rustc::rust_*", "runtime.gopanic", "runtime.fatalpanic", "runtime.throw",
-                       "runtime.fatal", "_serverPanic"}))
+                       "__rustc::rust_*", "runtime.gopanic", "runtime.fatalpanic*",
+                       "runtime.fatalthrow*", "runtime.throw", "runtime.fatal", "_serverPanic"}))
     return cause_kind::panic;
   if (is_listed(name, {"__cxa_throw", "__cxa_rethrow", "_Unwind_Resume", "std::rethrow_exception",
                        "__cxa_call_terminate", "__clang_call_terminate"}))
@@ -95,6 +114,21 @@ std::optional<std::size_t> own_inline_depth(resolver& code, const place& where) 
   for (std::size_t depth = 0; depth < frames.size(); ++depth)
     if (!is_library_name(frames[depth].function) && !is_library_file(frames[depth].file))
       return depth;
+  return std::nullopt;
+}
+
+std::optional<source_frame> own_frame_in_panic_text(std::string_view text) {
+  std::optional<std::size_t> start;
+  for (const std::string_view heading : {"stack backtrace:\n", "panic: ", "fatal error: "})
+    if (const std::size_t found = text.rfind(heading); found != std::string_view::npos)
+      start = std::max(start.value_or(0), found);
+  std::string_view previous;
+  for (const auto part : text.substr(start.value_or(text.size())) | std::views::split('\n')) {
+    const std::string_view row(part.begin(), part.end());
+    const std::optional<source_frame> frame =
+        parse_printed_frame(std::exchange(previous, row), row);
+    if (frame && !is_library_name(frame->function) && !is_library_file(frame->file)) return frame;
+  }
   return std::nullopt;
 }
 

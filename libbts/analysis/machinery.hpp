@@ -23,6 +23,10 @@ cause_kind failure_announced_by(const place& where);
 // the code there belongs to a runtime or a standard library.
 std::optional<std::size_t> own_inline_depth(resolver& code, const place& where);
 
+// The innermost frame of the program's own in the last backtrace that Rust's or Go's runtime has
+// printed in `text`.
+std::optional<source_frame> own_frame_in_panic_text(std::string_view text);
+
 // Whether the code is the C library's that calls main.
 bool starts_main(const place& where);
 bool is_dynamic_linker(const place& where);

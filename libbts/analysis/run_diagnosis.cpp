@@ -117,6 +117,11 @@ std::vector<diagnosis> diagnose_run(resolver& code, pid_t first_process) {
         chosen.push_back(diagnosis::of(code, thread.id));
     }
   }
+  // Beside a child's crash, how the first process came to exit with 0 is of no interest.
+  if (std::ranges::any_of(chosen, &diagnosis::is_crash))
+    std::erase_if(chosen, [](const diagnosis& found) {
+      return found.kind() == cause_kind::none && found.end() && !found.end()->detached;
+    });
   std::ranges::stable_sort(chosen, {}, [&](const diagnosis& found) {
     return std::pair(!found.is_crash(), found.thread().pid != first_process);
   });

@@ -15,6 +15,15 @@
 namespace bts {
 namespace {
 
+// These run their callees on the system stack, where their own callers are not. Their call frame
+// information does not say so, and would lead to stale words.
+bool switches_go_stacks(const place& at) {
+  if (!at.function) return false;
+  std::string_view name = at.function->name;
+  if (name.ends_with(".abi0")) name = name.substr(0, name.rfind('.'));
+  return name == "runtime.systemstack" || name == "runtime.mcall" || name == "runtime.morestack";
+}
+
 class stack_unwinder {
  public:
   stack_unwinder(resolver& code, thread_id thread, const saved_stack& stack)
@@ -50,7 +59,7 @@ class stack_unwinder {
       const place& at = locate(frame.regs.pc - (frame.is_interrupted ? 0 : 1));
       out.frames.push_back({frame.regs.pc, &at, false, frame.is_guessed});
       out.is_complete = is_outermost(at);
-      if (out.is_complete) break;
+      if (out.is_complete || switches_go_stacks(at)) break;
       if (auto struck = through_signal_frame(frame.regs)) {  // Stopped in the trampoline itself.
         frame = {*struck, true};
         continue;

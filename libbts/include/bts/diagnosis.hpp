@@ -78,6 +78,9 @@ enum class clue_role : std::uint8_t {
   thrower,          // Of the last exception before an exit,
   catcher,          // and who caught it.
   failed_call,      // One of the last system calls that failed before an exit.
+  // Printing a panic's backtrace can push the culprit out of the ring, while unwinding takes it off
+  // the stack. This is then the culprit by what was printed: `printed` has it, and `at` is null.
+  printed_culprit,
 };
 
 // One fact of a diagnosis. Only the library makes these, and may add fields.
@@ -94,6 +97,7 @@ struct clue {
   std::optional<sequence_number> sequence;
   int signal = 0;  // For a handler, and for an expected caller that was a signal's trampoline.
   std::shared_ptr<const failed_call> call;  // For clue_role::failed_call.
+  source_frame printed;                     // For clue_role::printed_culprit.
 };
 
 // Looks past crash handlers and the machinery of giving up, to the moment at which things went

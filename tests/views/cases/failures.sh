@@ -43,7 +43,7 @@ case_recovered_fault_is_not_blamed() {
 case_handler_that_outlasts_the_ring() {
   failure 139 handler
   expect_early "NULL pointer, in store $(line_of store)"
-  expect_early 'then the handler log_and_die ran'
+  expect_early 'the handler log_and_die returned'
   expect "^ +[0-9]{6,} +call +main +$(at failures.cpp 'store call') +-> store"
   expect_stack_of_gdb "$programs/failures" handler
 }

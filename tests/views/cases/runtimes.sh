@@ -88,6 +88,14 @@ case_go() {
   expect_early '^SIGSEGV .* through a NULL pointer'
   expect_stack_of_gdb ./whole nil
 
+  # A deep goroutine's traceback outlasts the default ring as any outlasts this one.
+  for way in panic nil; do
+    record 2 --last 100 -- ./whole "$way"
+    view report
+    expect_early "main.work \($(at panics.go "$way")\)"
+  done
+  expect '^SIGSEGV'
+
   # The deepest goroutine has some 25 frames, and the runtime a dozen above them.
   record 0 --all -- ./whole none
   view export --format folded
@@ -99,6 +107,7 @@ case_go() {
 case_rust() {
   /usr/bin/rustc -g -O "$here/programs/panics.rs" -o unwinds
   /usr/bin/rustc -g -C panic=abort "$here/programs/panics.rs" -o aborts
+  export RUST_BACKTRACE=0
   local way
   for way in index panic unwrap; do
     crash_under 101 ./unwinds "$way"
@@ -107,6 +116,8 @@ case_rust() {
     expect_early "panics::work \($(at panics.rs "$way")\) panicked"
   done
   expect_stack_of_gdb ./aborts unwrap
+  RUST_BACKTRACE=1 crash_under 101 ./unwinds index
+  expect_early "panics::work \($(at panics.rs index)\) panicked"
 }
 
 case_sanitizers() {

@@ -90,7 +90,7 @@ APART void serve_requests(const Table& table) {
 
 int main(int argc, char** argv) {
   const std::string_view way = argc > 1 ? argv[1] : "";
-  if (way == "caught") return configure();
+  if (way == "caught") return configure() != 0;
   if (way == "open") open_settings();
   if (way == "recovered") probe();
   if (way == "free") free_twice();

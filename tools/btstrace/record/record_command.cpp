@@ -3,6 +3,7 @@
 #include <sys/wait.h>
 
 #include <cerrno>
+#include <filesystem>
 
 #include "messages.hpp"
 #include "privileges.hpp"
@@ -11,7 +12,7 @@
 #include "record/second_process.hpp"
 #include "subcommand.hpp"
 #include "support/proc_files.hpp"
-#include "views/crash_report.hpp"
+#include "views/report.hpp"
 
 namespace bts::tool {
 namespace {
@@ -165,16 +166,29 @@ class record_command final : public subcommand {
       messages.warning("no program matched --only, so the trace has no records");
     if (!detached) return fail(detached.error(), own_failure);
 
+    if (keeper.has_seen_failure()) report_on(traced, keeper, static_cast<bool>(saved));
     int status = 0;
     if (wait_status) {
       status = status_as_a_shell_gives(*wait_status);
-      const auto jit_map = [&keeper](pid_t pid) { return keeper.jit_map(pid); };
-      if (WIFSIGNALED(*wait_status)) print_crash_report(traced, {.jit_map = jit_map}, traced.pid());
     } else if (plan_.launched) {
       messages.inform("process " + std::to_string(traced.pid()) + " runs on untraced");
       status = ending_signal != 0 ? status_for_signal(ending_signal) : wait_for_exit(traced.pid());
     }
     return ran && saved && !keeper.is_incomplete() ? status : own_failure;
+  }
+
+  // From the file, so that it is what `report` will say. A pipe or a device can't be read back, and
+  // then the session must do, which has forgotten the children.
+  void report_on(const session& traced, const trace_keeper& keeper, bool is_saved) const {
+    std::error_code unknown;
+    if (is_saved && std::filesystem::is_regular_file(path_, unknown)) {
+      if (const result<trace_file> file = trace_file::open(path_)) {
+        const auto jit_map = [&file](pid_t pid) { return file->jit_map(pid); };
+        return report_failure(*file, file->run(), {.jit_map = jit_map}, !quiet_);
+      }
+    }
+    const auto jit_map = [&keeper](pid_t pid) { return keeper.jit_map(pid); };
+    report_failure(traced, keeper.run(), {.jit_map = jit_map}, !quiet_);
   }
 
   source_kind source_ = source_kind::automatic;

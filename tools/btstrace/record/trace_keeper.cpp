@@ -44,6 +44,7 @@ void trace_keeper::begin(const session& traced, std::vector<std::string> command
 
 void trace_keeper::thread_exited(session& traced, const stop& exit) {
   traced.take_notifications();  // They would pile up.
+  has_seen_failure_ |= exit.wait_status != 0;
   if (exit.tid == exit.pid) {
     std::string names = read_jit_map_of(exit.pid);
     if (!names.empty()) writer_.add_jit_map(exit.pid, names);

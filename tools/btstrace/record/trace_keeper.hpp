@@ -39,6 +39,9 @@ class trace_keeper {
 
   [[nodiscard]] bool streams() const { return streams_; }
   [[nodiscard]] const trace_writer& writer() const { return writer_; }
+  [[nodiscard]] const run_info& run() const { return run_; }
+  // Whether any thread has been killed, or has exited with a status other than 0.
+  [[nodiscard]] bool has_seen_failure() const { return has_seen_failure_; }
   // Whether part of the run could not be traced.
   [[nodiscard]] bool is_incomplete() const { return !run_.failures.empty(); }
   // Of the launched or attached process, once it has ended.
@@ -57,6 +60,7 @@ class trace_keeper {
   bool streams_;
   console* console_;
   run_info run_;
+  bool has_seen_failure_ = false;
   std::set<thread_id> saved_;     // Ended and saved, but kept for the crash report.
   std::deque<thread_id> recent_;  // Those of them that only might be of interest, oldest first.
   binary_keeper binaries_{writer_};

@@ -41,10 +41,12 @@ class cause_writer {
     describe_bad_branch();
     if (const clue* culprit = found_.find(clue_role::culprit))
       describe_culprit(*culprit);
-    else if (!found_.machinery().empty() && found_.kind() >= cause_kind::abort)
+    else if (const clue* told = found_.find(clue_role::printed_culprit))
+      lines_.push_back(fmt::format("{} ({}) panicked, by the backtrace that was printed",
+                                   name_text(told->printed.function), line_text(told->printed)));
+    else if (found_.kind() >= cause_kind::abort)
       lines_.push_back(fmt::format(
-          "the cause is of the kind '{}', but the stack holds none of the program's own code",
-          name(found_.kind())));
+          "the cause is '{}', but the stack has none of the program's code", name(found_.kind())));
     if (const clue* caller = found_.find(clue_role::own_caller))
       lines_.push_back("reached from " + at(*caller));
     if (const clue* stray = found_.find(clue_role::stray_return))

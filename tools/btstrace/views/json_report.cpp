@@ -31,6 +31,10 @@ std::string clue_object(resolver& code, const clue& fact) {
   json_fields fields;
   fields.text("role", name(fact.role));
   if (fact.at) add_place(fields, code, *fact.at, fact.inline_depth);
+  if (fact.role == clue_role::printed_culprit) {
+    fields.text("function", fact.printed.function).text("file", fact.printed.file);
+    fields.number("line", fact.printed.line);
+  }
   if (fact.tid != 0) fields.number("tid", fact.tid);
   if (fact.sequence) fields.number("seq", *fact.sequence);
   if (fact.target) {
