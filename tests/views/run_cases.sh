@@ -62,13 +62,13 @@ expect_early() {
   head -n 6 out | grep -qE -- "$1" || fail "none of six lines matches: $1" "$(head -n 80 out)"
 }
 
-# expect_stack_of_gdb CMD...: runs it under GDB up to its first signal, after the commands in
-# $gdb_setup. The report on ./trace must have each frame that GDB can name, in the same order. GDB
+# expect_stack_of_gdb CMD...: runs it under GDB with $gdb_commands, which stop at its first
+# signal. The report on ./trace must have each frame that GDB can name, in the same order. GDB
 # gives return addresses and the report places within the calls, so they may differ by a few bytes.
-gdb_setup=()
+gdb_commands=(-ex run)
 expect_stack_of_gdb() {
   timeout 300 gdb -nx -batch -iex 'set debuginfod enabled off' -iex 'set auto-load off' \
-    "${gdb_setup[@]}" -ex run -x "$here/gdb_frames.py" --args "$@" >gdb_out 2>&1 </dev/null
+    "${gdb_commands[@]}" -x "$here/gdb_frames.py" --args "$@" >gdb_out 2>&1 </dev/null
   grep '^frame ' gdb_out >wanted || fail "GDB has no stack" "$(<gdb_out)"
   btstrace report --format json trace | jq -r '.threads[0] | .machinery + .stack | .[] |
     select(.module) | "\(.module | sub(".*/"; "")) \(.offset)"' >found

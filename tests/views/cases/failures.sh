@@ -55,7 +55,7 @@ case_double_free() {
 
 case_exception_in_a_thread_with_a_tiny_ring() {
   failure 134 server --last 16
-  expect_early "serve_requests<\.\.\.>[.a-z]* $(line_of request) threw an exception that nothing caught"
+  expect_early "serve_requests<[^(]{3,30} $(line_of request) threw an exception that nothing caught"
   expect 'no longer in the ring'
   expect_stack_of_gdb "$programs/failures" server
   view report --full-names

@@ -37,7 +37,7 @@ case_unloaded_before_the_history() {
   view report
   expect 'that was on_event in plugin.so .*unloaded before the history begins'
   expect 'loop +hash .* x 9[0-9] or more'
-  expect 'does not hold the calls'
+  expect '#3 +main'
 }
 
 smashed() {

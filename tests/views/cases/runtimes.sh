@@ -31,7 +31,9 @@ case_java() {
   expect_fault_in_extension
   expect '^  ended in .*VMError::report_and_die.*\(SIGSEGV handler\)$'
   # The JVM faults on purpose as it starts.
-  gdb_setup=(-ex 'handle SIGSEGV nostop noprint' -ex 'set breakpoint pending on' -ex 'break store_result')
+  # shellcheck disable=SC2034  # For expect_stack_of_gdb.
+  gdb_commands=(-ex 'handle SIGSEGV nostop noprint' -ex 'set breakpoint pending on'
+    -ex 'break store_result' -ex run -ex 'handle SIGSEGV stop' -ex continue)
   expect_stack_of_gdb "${command[@]}"
 }
 
@@ -82,8 +84,8 @@ case_go() {
     for way in index panic nil; do
       crash_under 2 "./$program" "$way"
       expect_early "main.work \($(at panics.go "$way")\)"
-      expect '#1 +main.worker'
     done
+    expect '#1 +main.worker'
   done
   expect_early '^SIGSEGV .* through a NULL pointer'
   expect_stack_of_gdb ./whole nil

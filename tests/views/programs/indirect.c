@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* Calls through pointers: to a function that crashes or, given an argument, to nested functions,
  * whose trampolines take turns at one address on the stack. */
-#define APART __attribute__((noipa))
+#define APART __attribute__((noinline))
 
 static int* volatile nowhere;
 static volatile int counter;
@@ -11,7 +11,7 @@ APART int handler(int turn) {
   return turn;
 }
 
-APART void dispatch(int (*target)(int), int turn) {
+APART void dispatch(int (*volatile target)(int), int turn) {
   counter = target(turn);
 }
 
