@@ -125,7 +125,9 @@ class resolver::implementation {
   };
   static constexpr std::size_t recent_places = 1 << 14;
 
-  const recent_place& look_up(thread_id thread, sequence_number sequence, std::uint64_t address) {
+  // Twice for every branch of a walk. In a large unit, GCC would run out of its inlining budget.
+  [[gnu::always_inline]] const recent_place& look_up(thread_id thread, sequence_number sequence,
+                                                     std::uint64_t address) {
     recent_place& slot = recent_[(address ^ address >> 14) % recent_places];
     if (slot.address != address || slot.thread != thread || !contains(slot.valid, sequence))
         [[unlikely]]

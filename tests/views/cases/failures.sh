@@ -68,6 +68,13 @@ case_mutual_recursion_is_folded() {
   expect '#202 +main'
 }
 
+case_idle_threads_share_an_entry() {
+  failure 143 pool
+  expect 'the same stack in 19 more threads'
+  view report --all-threads
+  expect_same 20 "$(grep -cE '#[0-9]+ +wait_for_work' out)"
+}
+
 case_record_prints_the_same_report() {
   local row options
   for row in 139:handler 134:server 4:open; do

@@ -3,11 +3,14 @@
 #include <fcntl.h>
 #include <setjmp.h>
 #include <signal.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <filesystem>
+#include <fstream>
 #include <map>
 #include <string>
 #include <thread>
@@ -88,11 +91,27 @@ APART void serve_requests(const Table& table) {
   counter = table.at("missing").front(); /* at: request */
 }
 
+APART void wait_for_work() {
+  for (;;) pause();
+}
+
+// Is terminated with a pool of idle threads.
+APART void run_pool() {
+  for (int count = 0; count < 20; ++count) std::thread(wait_for_work).detach();
+  for (const auto& task : std::filesystem::directory_iterator("/proc/self/task")) {
+    if (task.path().filename() == std::to_string(getpid())) continue;
+    for (int number = -1; number != SYS_pause; usleep(100))
+      std::ifstream(task.path() / "syscall") >> number;
+  }
+  raise(SIGTERM);
+}
+
 int main(int argc, char** argv) {
   const std::string_view way = argc > 1 ? argv[1] : "";
   if (way == "caught") return configure() != 0;
   if (way == "open") open_settings();
   if (way == "recovered") probe();
+  if (way == "pool") run_pool();
   if (way == "free") free_twice();
   if (way == "recursion") ping(100);
   if (way == "handler" && signal(SIGSEGV, log_and_die) != SIG_ERR) store(); /* at: store call */

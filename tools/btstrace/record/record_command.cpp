@@ -184,7 +184,7 @@ class record_command final : public subcommand {
     if (is_saved && std::filesystem::is_regular_file(path_, unknown)) {
       if (const result<trace_file> file = trace_file::open(path_)) {
         const auto jit_map = [&file](pid_t pid) { return file->jit_map(pid); };
-        return report_failure(*file, file->run(), {.jit_map = jit_map}, !quiet_);
+        return report_failure(*file, file->run(), {.jit_map = jit_map}, !quiet_, path_);
       }
     }
     const auto jit_map = [&keeper](pid_t pid) { return keeper.jit_map(pid); };

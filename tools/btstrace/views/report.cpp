@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cctype>
+#include <map>
 #include <ranges>
 
 #include <fmt/core.h>
@@ -27,6 +28,7 @@ constexpr std::uint64_t branches_always_shown = 3;
 constexpr std::uint64_t most_records_folded = 1 << 21;
 constexpr std::size_t longest_command_shown = 200;
 constexpr std::size_t most_parents_shown = 16;
+constexpr std::size_t most_threads_ungrouped = 8;
 
 // Feeds the printer newest first, but gives a stay in the C runtime a single row, and a branch
 // through a thunk too: the report is about the program.
@@ -177,10 +179,39 @@ std::string shell_word(const std::string& text) {
   return quoted + '\'';
 }
 
+// A pool's idle threads would fill many screens. So, in a long report, those that have not crashed
+// share an entry if their stacks are the same.
+std::vector<std::vector<const diagnosis*>> group_threads(const report& found) {
+  std::vector<std::vector<const diagnosis*>> groups;
+  std::map<std::vector<const place*>, std::size_t> group_of_stack;
+  for (const diagnosis& thread : found.threads) {
+    std::size_t group = groups.size();
+    if (found.groups_threads && found.threads.size() > most_threads_ungrouped &&
+        !thread.is_crash() && !thread.stack().empty()) {
+      std::vector<const place*> places;
+      for (const backtrace_frame* frame : thread.stack())
+        if (!frame->is_stub) places.push_back(frame->at);
+      group = group_of_stack.try_emplace(std::move(places), group).first->second;
+    }
+    if (group == groups.size()) groups.emplace_back();
+    groups[group].push_back(&thread);
+  }
+  return groups;
+}
+
+void print_alike(std::span<const diagnosis* const> others, output& out) {
+  std::string text = "  the same stack in " + count_text(others.size(), "more thread") + ":";
+  for (const diagnosis* other : others.first(std::min(others.size(), most_threads_ungrouped)))
+    text += fmt::format(" {}", other->thread().tid);
+  out.line(text + (others.size() > most_threads_ungrouped ? " ...; see --all-threads" : ""),
+           style::faint);
+}
+
 }  // namespace
 
 report report_on_run(resolver& code, const run_info& run) {
   report found{code.source(), run, diagnose_run(code, run.pid)};
+  found.groups_threads = true;
   found.threads_left_out = code.source().threads().size() - found.threads.size();
   return found;
 }
@@ -190,9 +221,10 @@ void print_report(const report& found, std::uint64_t rows, output& out) {
   const bool first_says_it = first && first->thread().pid == found.run.pid && first->signal() != 0;
   if (!first_says_it)
     out.line(found.moment.empty() ? ending_text(found.run) : found.moment, style::heading);
-  for (const diagnosis& thread : found.threads) {
-    if (&thread != first || !first_says_it) out.line();
-    print_thread(found, thread, rows, out);
+  for (const std::vector<const diagnosis*>& group : group_threads(found)) {
+    if (group.front() != first || !first_says_it) out.line();
+    print_thread(found, *group.front(), rows, out);
+    if (group.size() > 1) print_alike(std::span(group).subspan(1), out);
   }
   if (found.threads_left_out > 0) {
     out.line();

@@ -21,6 +21,7 @@ struct report {
   const run_info& run;
   std::vector<diagnosis> threads;
   std::size_t threads_left_out = 0;
+  bool groups_threads = false;  // Whether those with the same stack may share an entry.
   // For a report as of an earlier moment: which, in words. It stands in place of the run's end.
   std::string moment;
 };
