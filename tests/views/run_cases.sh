@@ -72,10 +72,11 @@ expect_stack_of_gdb() {
   grep '^frame ' gdb_out >wanted || fail "GDB has no stack" "$(<gdb_out)"
   btstrace report --format json trace | jq -r '.threads[0] | .machinery + .stack | .[] |
     select(.module) | "\(.module | sub(".*/"; "")) \(.offset)"' >found
-  local file offset name our_file our_offset
+  local both file offset name our_file our_offset
+  both=$(cat wanted found)
   while read -r _ file offset name; do
     while :; do
-      read -r our_file our_offset <&3 || fail "the report lacks $name" "$(cat wanted found)"
+      read -r our_file our_offset <&3 || fail "the report lacks $name" "$both"
       [[ $our_file != "$file" ]] || ((offset < our_offset || offset > our_offset + 15)) || break
     done
   done <wanted 3<found
