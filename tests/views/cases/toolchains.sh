@@ -18,12 +18,10 @@ expect_three_frames() {
   [[ ! -s err ]] || fail "$(<err)"
   expect "^leaf \| poke three_frames.c:[0-9]+ \| leaf $(at three_frames.c 'poke call')$" frames
   expect "^serve \| serve $(at three_frames.c 'leaf call')$" frames
-  view report "$@"
-  expect "$(at three_frames.c fault)"
 }
 
 check_three_frames() {
-  record 139 -- ./program
+  record 139 --quiet --last 100 -- ./program
   expect_three_frames "$@"
 }
 
@@ -50,6 +48,8 @@ case_discarded_functions() {
       if nm program | grep -w discarded; then fail "$linker kept the function"; fi
       check_three_frames
       expect_frames_of reference
+      view report
+      expect "in poke \($(at three_frames.c fault)\)"
     done
   done
 }
@@ -124,6 +124,7 @@ case_basic_block_sections() {
   nm program >symbols
   expect 'serve\.__part\.[0-9]' symbols
   check_three_frames
+  view report
   refute __part
   view profile --top 0
   refute __part
