@@ -12,6 +12,11 @@ function(add_export_test name position linker)
   set_tests_properties(export_${name} PROPERTIES TIMEOUT 300)
 endfunction()
 
-add_export_test(pie pie bfd stacks size_limit many_runs choice_of_binary)
+add_export_test(pie pie bfd stacks size_limit choice_of_binary)
 add_export_test(no-pie no-pie bfd track_of_each_thread choice_of_binary refusals odd_names)
 add_export_test(lld pie lld lcov)
+
+# A sanitizer's own memory would drown what this measures.
+add_test(NAME export_many_runs COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/export_test.sh
+  $<TARGET_FILE:btstrace> $<TARGET_FILE:export_subject_pie> many_runs)
+set_tests_properties(export_many_runs PROPERTIES TIMEOUT 300 LABELS unsanitized)

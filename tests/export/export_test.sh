@@ -54,7 +54,7 @@ slices_nest() {
 
 # Runs a command with its output in ./output, and prints its largest resident size in kB.
 peak_memory() {
-  ASAN_OPTIONS=${ASAN_OPTIONS-}:quarantine_size_mb=0 /usr/bin/time -f %M -o peak "$@" >output
+  /usr/bin/time -f %M -o peak "$@" >output
   cat peak
 }
 
