@@ -52,7 +52,7 @@ class execution_counter {
         ++step.count;
         start = entry.to();
       } else if (loses_branches(entry)) {
-        ++totals_.gaps;
+        ++counts_.gaps;
         start = unknown_start;
       }
       ++sequence;
@@ -67,18 +67,18 @@ class execution_counter {
     if (cut->end && *cut->end != start_)
       if (const index range = find_range(happened.sequence, start_, *cut->end, false, valid);
           range != no_range)
-        ++totals_.ranges[range].count;
+        ++counts_.ranges[range].count;
     start_ = cut->next_start.value_or(unknown_start);
   }
 
-  execution_counts finish() { return std::move(totals_); }
+  execution_counts finish() { return std::move(counts_); }
 
  private:
   using index = std::uint32_t;
   static constexpr index no_range = UINT32_MAX;
 
   struct tally {
-    std::uint64_t count = 0;  // Not yet added to the totals.
+    std::uint64_t count = 0;  // Not yet added to the counts.
     index edge = 0;
     index range = no_range;
     sequence_number valid_until = 0;
@@ -86,9 +86,9 @@ class execution_counter {
 
   void settle(const tally& pending) {
     if (pending.count == 0) return;
-    totals_.branches += pending.count;
-    totals_.edges[pending.edge].count += pending.count;
-    if (pending.range != no_range) totals_.ranges[pending.range].count += pending.count;
+    counts_.branches += pending.count;
+    counts_.edges[pending.edge].count += pending.count;
+    if (pending.range != no_range) counts_.ranges[pending.range].count += pending.count;
   }
 
   [[gnu::noinline]] void renew(tally& step, sequence_number sequence, std::uint64_t start,
@@ -119,8 +119,8 @@ class execution_counter {
     const auto [edge, is_new] =
         edges_.find_or_add({taken.from, taken.to, static_cast<std::uint64_t>(taken.kind)});
     if (is_new) {
-      edge = totals_.edges.size();
-      totals_.edges.push_back({taken.from, taken.to, taken.kind});
+      edge = counts_.edges.size();
+      counts_.edges.push_back({taken.from, taken.to, taken.kind});
     }
     const index range = find_range(sequence, start, entry.from(), true, valid);
     return {0, edge, range, valid.total};
@@ -137,8 +137,8 @@ class execution_counter {
     const auto [range, is_new] =
         ranges_.find_or_add({first, last, reader.version() * 2 + ends_in_branch});
     if (is_new) {
-      range = totals_.ranges.size();
-      totals_.ranges.push_back({first, last, ends_in_branch, 0, thread_, sequence});
+      range = counts_.ranges.size();
+      counts_.ranges.push_back({first, last, ends_in_branch, 0, thread_, sequence});
     }
     return range;
   }
@@ -151,7 +151,7 @@ class execution_counter {
   flat_map<step_in_files, tally> steps_in_files_;
   flat_map<place_pair, index> edges_;
   flat_map<place_pair, index> ranges_;
-  execution_counts totals_;
+  execution_counts counts_;
 };
 
 // The lengths of a range's instructions. False if they can't be had, or don't fit it.
@@ -186,12 +186,12 @@ execution_counts count_execution_by_file(resolver& code, std::span<const thread_
 }
 
 instruction_counts count_instructions(resolver& code, std::span<const range_count> ranges) {
-  instruction_counts totals;
+  instruction_counts counts;
   std::vector<std::size_t> ordinals;  // By the number of the place: from 1, or 0 if it is new.
   std::vector<std::uint8_t> lengths;
   for (const range_count& range : ranges) {
     if (!decode_range(code.internals(), range, lengths)) {
-      totals.undecoded_runs += range.count;
+      counts.undecoded_runs += range.count;
       continue;
     }
     std::uint64_t address = range.first->address;
@@ -199,14 +199,14 @@ instruction_counts count_instructions(resolver& code, std::span<const range_coun
       const known_place& at = code.internals().locate(range.thread, range.sequence, address);
       if (at.number >= ordinals.size()) ordinals.resize(2 * at.number + 1);
       if (ordinals[at.number] == 0) {
-        totals.instructions.push_back({&at, length});
-        ordinals[at.number] = totals.instructions.size();
+        counts.instructions.push_back({&at, length});
+        ordinals[at.number] = counts.instructions.size();
       }
-      totals.instructions[ordinals[at.number] - 1].count += range.count;
+      counts.instructions[ordinals[at.number] - 1].count += range.count;
       address += length;
     }
   }
-  return totals;
+  return counts;
 }
 
 }  // namespace bts

@@ -10,19 +10,19 @@ namespace {
 
 enum class outcome : std::uint8_t { holds, without_code, ambiguous, broken };
 
-struct verdict {
+struct line_check {
   outcome result = outcome::holds;
   break_reason reason{};
-  branch_kind recorded_kind{};  // The kind that the verdict was reached for.
+  branch_kind recorded_kind{};  // The kind that was checked.
   std::uint64_t at = 0;
   sequence_number valid_until = 0;
 };
 
-verdict broken(break_reason reason, std::uint64_t at) {
+line_check broken(break_reason reason, std::uint64_t at) {
   return {.result = outcome::broken, .reason = reason, .at = at};
 }
 
-verdict failed_fetch(fetch_status status, std::uint64_t at) {
+line_check failed_fetch(fetch_status status, std::uint64_t at) {
   if (status == fetch_status::unavailable) return {.result = outcome::without_code};
   return broken(
       status == fetch_status::unmapped ? break_reason::no_code : break_reason::bad_instruction, at);
@@ -33,7 +33,7 @@ bool is_vsyscall(std::uint64_t address) {
   return address >> 12 == 0xffffffffff600;
 }
 
-verdict check_line(line_reader& reader, std::uint64_t start, std::uint64_t end) {
+line_check check_line(line_reader& reader, std::uint64_t start, std::uint64_t end) {
   if (start == unknown_start || is_vsyscall(start)) return {};
   if (end < start) return broken(break_reason::backwards, end);
   for (std::uint64_t at = start; at != end;) {
@@ -46,7 +46,7 @@ verdict check_line(line_reader& reader, std::uint64_t start, std::uint64_t end) 
   return {};
 }
 
-verdict check_branch(line_reader& reader, const record& taken) {
+line_check check_branch(line_reader& reader, const record& taken) {
   const fetched_instruction found = reader.fetch(taken.from());
   if (found.status != fetch_status::decoded) return failed_fetch(found.status, taken.from());
   if (found.kind == branch_kind::unknown) return broken(break_reason::not_a_branch, taken.from());
@@ -80,7 +80,7 @@ class verifier {
     if (!cut) return;
     if (cut->end && !was_removed(happened.sequence)) {
       line_reader reader(code_, thread_, happened.sequence);
-      const verdict line =
+      const line_check line =
           in_either_mode(reader, *cut->end, [&] { return check_line(reader, start_, *cut->end); });
       if (line.result == outcome::broken && !reader.ambiguous())
         add_break(happened.sequence, line, *cut->end, std::nullopt);
@@ -92,9 +92,9 @@ class verifier {
 
  private:
   void on_branch(sequence_number sequence, const record& taken) {
-    verdict& step = steps_.find_or_add({start_, taken.from(), taken.to()}).first;
+    line_check& step = steps_.find_or_add({start_, taken.from(), taken.to()}).first;
     if (sequence >= step.valid_until || step.recorded_kind != taken.kind()) [[unlikely]]
-      step = judge(sequence, taken);
+      step = check_step(sequence, taken);
     ++found_.branches;
     if (step.result != outcome::holds) [[unlikely]] {
       found_.without_code += step.result == outcome::without_code;
@@ -107,20 +107,20 @@ class verifier {
   // A trace does not say which mode a far branch has led to. From then on, a line in the lowest
   // 4 GiB is broken only if it is so both as 64-bit and as 32-bit code.
   template <typename Check>
-  verdict in_either_mode(line_reader& reader, std::uint64_t end, Check check) const {
-    const verdict usual = check();
+  line_check in_either_mode(line_reader& reader, std::uint64_t end, Check check) const {
+    const line_check usual = check();
     if (usual.result != outcome::broken || !may_change_mode_ || end > UINT32_MAX) return usual;
     reader.use_other_mode();
-    const verdict other = check();
+    const line_check other = check();
     return other.result == outcome::holds ? other : usual;
   }
 
-  [[gnu::noinline]] verdict judge(sequence_number sequence, const record& taken) {
+  [[gnu::noinline]] line_check check_step(sequence_number sequence, const record& taken) {
     line_reader reader(code_, thread_, sequence);
-    verdict step = in_either_mode(reader, taken.from(), [&] {
-      const verdict line = check_line(reader, start_, taken.from());
+    line_check step = in_either_mode(reader, taken.from(), [&] {
+      const line_check line = check_line(reader, start_, taken.from());
       if (line.result == outcome::broken) return line;
-      const verdict end = check_branch(reader, taken);
+      const line_check end = check_branch(reader, taken);
       return end.result != outcome::holds ? end : line;
     });
     may_change_mode_ |= reader.fetch(taken.from()).is_far;
@@ -136,8 +136,8 @@ class verifier {
     return sequence > 0 && !now.mapping && now.valid.oldest == sequence;
   }
 
-  [[gnu::noinline]] void add_break(sequence_number sequence, const verdict& step, std::uint64_t end,
-                                   std::optional<std::uint64_t> target) {
+  [[gnu::noinline]] void add_break(sequence_number sequence, const line_check& step,
+                                   std::uint64_t end, std::optional<std::uint64_t> target) {
     if (found_.break_count++ >= max_breaks_) return;
     const auto where = [&](std::uint64_t at) { return &code_.locate(thread_, sequence, at); };
     found_.breaks.push_back({step.reason, sequence, where(start_ == unknown_start ? end : start_),
@@ -149,7 +149,7 @@ class verifier {
   std::size_t max_breaks_;
   bool may_change_mode_;  // It has taken a far branch, or may have before its history begins.
   std::uint64_t start_ = unknown_start;
-  flat_map<line_step, verdict> steps_;
+  flat_map<line_step, line_check> steps_;
   verification found_;
 };
 

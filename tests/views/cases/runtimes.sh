@@ -55,8 +55,10 @@ ask_redis() {
 }
 
 case_redis() {
-  local command=(redis-server --port 0 --unixsocket socket --enable-debug-command yes --save '')
-  local row
+  # Its memory test at a crash overwrites all its own memory for a while, and can so crash again.
+  local command=(redis-server --port 0 --unixsocket socket --enable-debug-command yes --save ''
+    --crash-memcheck-enabled no)
+  local row status way wanted
   for row in '139:segfault:forbidden access to .* in debugCommand' \
     '134:assert:an assertion failed in debugCommand'; do
     IFS=: read -r status way wanted <<<"$row"

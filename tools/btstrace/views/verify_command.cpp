@@ -57,38 +57,38 @@ class verify_command final : public view_command {
   }
 
   int print(view_context& view) override {
-    verification total;
+    verification sum;
     for (const thread_info& thread : view.threads) {
-      const std::uint64_t room = *max_breaks_ - std::min(*max_breaks_, total.break_count);
+      const std::uint64_t room = *max_breaks_ - std::min(*max_breaks_, sum.break_count);
       const verification found = verify(view.code, thread.id, room);
       for (const continuity_break& each : found.breaks) print_break(view, thread, each);
-      total.branches += found.branches;
-      total.without_code += found.without_code;
-      total.ambiguous += found.ambiguous;
-      total.gaps += found.gaps;
-      total.break_count += found.break_count;
+      sum.branches += found.branches;
+      sum.without_code += found.without_code;
+      sum.ambiguous += found.ambiguous;
+      sum.gaps += found.gaps;
+      sum.break_count += found.break_count;
     }
-    return print_summary(view, total) ? 0 : 1;
+    return print_summary(view, sum) ? 0 : 1;
   }
 
   // Returns whether the trace passes.
-  bool print_summary(view_context& view, const verification& total) const {
-    const std::uint64_t unchecked = total.without_code + total.ambiguous;
+  bool print_summary(view_context& view, const verification& sum) const {
+    const std::uint64_t unchecked = sum.without_code + sum.ambiguous;
     const bool is_damaged = !view.file.damage().empty();
-    const bool is_whole = unchecked == 0 && total.gaps == 0 && view.file.run().failures.empty();
-    const bool saw_nothing = unchecked > 0 && unchecked == total.branches;
+    const bool is_whole = unchecked == 0 && sum.gaps == 0 && view.file.run().failures.empty();
+    const bool saw_nothing = unchecked > 0 && unchecked == sum.branches;
     const bool passes =
-        total.break_count == 0 && !is_damaged && !saw_nothing && (is_whole || !strict_);
+        sum.break_count == 0 && !is_damaged && !saw_nothing && (is_whole || !strict_);
 
     std::string text = fmt::format("{}: checked {} in {}, found {}", passes ? "ok" : "failed",
-                                   count_text(total.branches - unchecked, "branch", "branches"),
+                                   count_text(sum.branches - unchecked, "branch", "branches"),
                                    count_text(view.threads.size(), "thread"),
-                                   count_text(total.break_count, "break"));
-    if (total.gaps > 0) text += "; the trace marks " + count_text(total.gaps, "gap");
-    if (total.without_code > 0)
-      text += fmt::format("; {} not checked for want of their code", total.without_code);
-    if (total.ambiguous > 0)
-      text += fmt::format("; {} not checked since their code is ambiguous", total.ambiguous);
+                                   count_text(sum.break_count, "break"));
+    if (sum.gaps > 0) text += "; the trace marks " + count_text(sum.gaps, "gap");
+    if (sum.without_code > 0)
+      text += fmt::format("; {} not checked for want of their code", sum.without_code);
+    if (sum.ambiguous > 0)
+      text += fmt::format("; {} not checked since their code is ambiguous", sum.ambiguous);
     if (is_damaged) text += "; the file is damaged";
     view.out.line(text, passes ? style::plain : style::alarm);
     return passes;
