@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: MIT
 find_package(PkgConfig REQUIRED)
 find_package(fmt REQUIRED)
+find_path(XBYAK_INCLUDE_DIR xbyak/xbyak.h REQUIRED)
 find_library(ZYDIS_LIBRARY Zydis REQUIRED)
 find_library(IBERTY_LIBRARY iberty REQUIRED)
 pkg_check_modules(BTS_DEPENDENCIES REQUIRED IMPORTED_TARGET GLOBAL

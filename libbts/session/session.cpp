@@ -63,6 +63,7 @@ class session::implementation {
 
   pid_t tracer_pid_ = getpid();
   pid_t tracer_tid_ = gettid();
+  pthread_t tracer_thread_ = pthread_self();  // The same, but it takes no system call to compare.
   // Never touched. It is given up when memory runs out, so that there is some left to leave with.
   std::unique_ptr<char[]> spare_memory_ = std::make_unique_for_overwrite<char[]>(spare_bytes);
 };
@@ -95,7 +96,7 @@ void session::implementation::kill_all() {
 }
 
 result<void> session::implementation::check_caller() const {
-  if (gettid() == tracer_tid_) return {};
+  if (pthread_equal(pthread_self(), tracer_thread_)) return {};
   return make_error(error_code::invalid_argument,
                     "the session belongs to thread " + std::to_string(tracer_tid_) +
                         ", and was called from thread " + std::to_string(gettid()),

@@ -166,7 +166,16 @@ void thread_state::give_up(const error& cause) {
 
 void thread_state::finish_recording() {
   if (process->keeps_others_native == this) process->keeps_others_native = nullptr;
-  if (!unrecorded_) recording->finish(false);
+  if (unrecorded_) return;
+  recording->finish(false);
+  // A ring in the tracer's memory stays smaller than was asked for if it can't grow.
+  const sequence_range held = recording->held();
+  if (!runs_in_place(info.source) && held.oldest > 0 && held.size() < options.ring_records &&
+      options.sink == nullptr) {
+    tell(notice::level::failure, "for lack of memory, thread " + std::to_string(info.tid) +
+                                     " has only its last " + std::to_string(held.size()) +
+                                     " records");
+  }
 }
 
 }  // namespace bts

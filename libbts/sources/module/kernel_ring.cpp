@@ -8,7 +8,6 @@
 
 #include <bts/requests.hpp>
 
-#include "sources/module/kernel_records.hpp"
 #include "sources/module/request.hpp"
 #include "support/errors.hpp"
 

@@ -9,7 +9,6 @@
 
 #include <bts/requests.hpp>
 
-#include "sources/module/kernel_records.hpp"
 #include "sources/module/request.hpp"
 #include "support/errors.hpp"
 #include "support/unique_fd.hpp"

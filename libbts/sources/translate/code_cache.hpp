@@ -5,10 +5,10 @@
 
 #include "sources/translate/address_map.hpp"
 #include "sources/translate/call_gate.hpp"
-#include "sources/translate/edge_table.hpp"
 #include "sources/translate/mailbox.hpp"
 #include "sources/translate/region_plan.hpp"
 #include "sources/translate/target_lookup.hpp"
+#include "sources/translate/thread_buffer.hpp"
 
 namespace bts::translate {
 
