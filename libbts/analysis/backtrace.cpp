@@ -4,6 +4,7 @@
 // switch of stacks. They agree on a frame if it has the same return address in both.
 #include <algorithm>
 #include <ranges>
+#include <unordered_map>
 
 #include <bts/backtrace.hpp>
 #include <bts/timeline.hpp>
@@ -140,7 +141,8 @@ class stack_joiner {
 
   void add_unwound() {
     const unwound_frame& frame = rest_.front();
-    frames.push_back({.at = frame.at,
+    const auto site = call_sites_.find(frame.at);
+    frames.push_back({.at = site == call_sites_.end() ? frame.at : site->second,
                       .address = frame.address,
                       .is_unwound = true,
                       .is_stub = frame.at->is_stub()});
@@ -152,6 +154,7 @@ class stack_joiner {
     add_from_history();
     frames[innermost].address = rest_.front().address;
     frames[innermost].is_unwound = true;
+    if (innermost > 0) call_sites_.try_emplace(rest_.front().at, frames[innermost].at);
     if (left_ == 0) end_of_history = frames.size();
     pass_unwound();
   }
@@ -181,6 +184,8 @@ class stack_joiner {
   thread_id thread_;
   sequence_number now_;
   const place* pc_ = nullptr;
+  // For an unwound frame's place, the history's. So a recursion looks alike beyond the history.
+  std::unordered_map<const place*, const place*> call_sites_;
   call_stack history_;
   std::size_t left_;                     // The history's frames that have not been passed,
   std::span<const unwound_frame> rest_;  // and the unwound ones.

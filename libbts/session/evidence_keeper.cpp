@@ -116,6 +116,7 @@ void evidence_keeper::note_call(const finished_call& call) {
   const bool is_32_bit = thread_.task.is_32_bit();
   const auto number =
       static_cast<int>(is_32_bit ? own_call_number(thread_.task.regs()) : call.number);
+  if (number < 0) return;  // 64-bit code has made a 32-bit call.
   note_failure({call.sequence, number, is_32_bit, static_cast<int>(-call.result)});
 }
 

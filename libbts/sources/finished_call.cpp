@@ -12,7 +12,7 @@ namespace bts {
 bool is_noteworthy(const system_call& call, long returned) {
   constexpr long first_restart_code = 512;
   // These give back a register of the interrupted code, or have no number that could be named.
-  if (call.number == SYS_rt_sigreturn || call.number < 0) return false;
+  if (call.number == SYS_rt_sigreturn || (call.number < 0 && !call.is_32_bit)) return false;
   if (returned < 0) return returned > -first_restart_code;
   const auto descriptor = static_cast<int>(call.arguments[0]);
   return returned > 0 && (call.number == SYS_write || call.number == SYS_writev) &&

@@ -6,6 +6,8 @@
 #include <algorithm>
 #include <cstdio>
 
+#include <bts/system_calls.hpp>
+
 #include "evidence/recorded_run.hpp"
 #include "support/proc_files.hpp"
 
@@ -97,7 +99,12 @@ TEST(stack_of_32_bit_program, is_what_gdb_shows) {
   const words arguments{evidence_program("stacks_32_bit"), "nested_handlers"};
   const page_offsets expected = frames_by_gdb(arguments, true);
   ASSERT_GE(expected.size(), 10U);
-  EXPECT_EQ(unwound_frames(record_run(arguments, 1, source_kind::step), first_thread), expected);
+  const trace_file file = record_run(arguments, 1, source_kind::step);
+  EXPECT_EQ(unwound_frames(file, first_thread), expected);
+
+  const auto calls = last_failed_calls(file, first_thread);
+  ASSERT_FALSE(calls.empty());
+  EXPECT_EQ(system_call_name(calls.back()->number, calls.back()->is_32_bit), "close");
 }
 
 words stacks_case(const std::string& kind) {
@@ -141,7 +148,8 @@ TEST(backtrace, reaches_the_bottom_of_an_overflow) {
   resolver code(file);
   const backtrace stack = backtrace::of(code, first_thread);
   EXPECT_THAT(function_names(stack), ContainsRegex("^(recurse )+overflow main .*_start $"));
-  EXPECT_GT(stack.size(), 50000U);
+  ASSERT_GT(stack.size(), 50000U);
+  EXPECT_EQ(stack[1].at, stack[50000].at);
 
   const trace_file threaded = record_run(stacks_case("handled_overflow_in_thread"), 100);
   EXPECT_THAT(stack_text(threaded, thread_id{1}),

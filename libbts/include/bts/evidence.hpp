@@ -85,7 +85,7 @@ struct failed_call {
   int number = 0;                // <bts/system_calls.hpp> has its name.
   bool is_32_bit = false;        // Whether `number` is from the 32-bit table.
   int error_number = 0;          // As errno would have it.
-  std::uint64_t times = 1;       // Like failures in a row count as one, at the place of the last.
+  std::uint64_t times = 1;       // At least so many like failures came in a row; this is the last.
 };
 
 // What one system call wrote to standard output or standard error.

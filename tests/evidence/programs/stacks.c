@@ -84,6 +84,7 @@ static void handle(int signal, void (*handler)(int), int flags) {
 FRAME static void nested_handlers(void) {
   handle(SIGSEGV, on_fault, SA_ONSTACK | SA_SIGINFO);
   handle(SIGUSR1, on_signal, 0);
+  close(1000); /* A failure, for the test of the 32-bit numbers of calls. */
   raise(SIGUSR1);
   STAY();
 }
