@@ -37,6 +37,19 @@ std::optional<std::uint64_t> pc_after(const timeline::item& item) {
       item.happened->what);
 }
 
+// Whether its last program has ended with no record and no address, as one does that was left out.
+// Where that program started then says nothing of where it ended.
+bool ran_unrecorded(const trace& source, thread_id thread) {
+  const std::span events = source.events(thread);
+  const auto* ended = events.empty() ? nullptr : std::get_if<thread_ended>(&events.back().what);
+  if (ended == nullptr || ended->pc != 0) return false;
+  return std::ranges::any_of(events, [&](const event& each) {
+    return each.sequence == events.back().sequence &&
+           (std::holds_alternative<thread_started>(each.what) ||
+            std::holds_alternative<program_executed>(each.what));
+  });
+}
+
 class stack_joiner {
  public:
   stack_joiner(resolver& code, thread_id thread, sequence_number now, call_stack history)
@@ -248,7 +261,7 @@ backtrace backtrace::of(resolver& code, thread_id thread) {
     const unwound_stack unwound = unwind(code, thread, *stack);
     joiner.join(unwound);
     is_complete = unwound.is_complete;
-  } else {
+  } else if (!ran_unrecorded(code.source(), thread)) {
     const timeline line(code.source(), thread);
     for (auto item = line.end(); item != line.begin();) {
       const std::optional<std::uint64_t> pc = pc_after(*--item);

@@ -6,6 +6,8 @@
 
 #include <gmock/gmock.h>
 
+#include <bts/backtrace.hpp>
+
 #include "sources/harness.hpp"
 
 namespace bts::testing {
@@ -21,6 +23,10 @@ std::multiset<std::string> record_only(const std::string& script,
   std::multiset<std::string> names;
   for (const thread_info& thread : traced.threads()) {
     if (!traced.records(thread.id).empty()) names.insert(thread.name);
+    if (thread.name == "sh" && names.count("sh") == 0) {
+      resolver code(traced);
+      EXPECT_EQ(backtrace::of(code, thread.id).size(), 0U);
+    }
   }
   return names;
 }
