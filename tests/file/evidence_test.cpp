@@ -117,8 +117,8 @@ TEST(sample, with_evidence_opens_whole) {
 TEST(evidence, is_kept_when_a_file_is_copied) {
   const scratch_folder folder;
   // More distinct records than one block holds.
-  std::vector<record> records;
-  for (std::uint64_t from = 0; from < 70'000; ++from) records.emplace_back(branch{from, 1});
+  std::vector<record> records(70'000);
+  for (std::uint64_t from = 0; from < records.size(); ++from) records[from] = branch{from, 1};
   write_trace(trace_with_evidence(records), folder / "first");
   write_trace(must(trace_file::open(folder / "first")), folder / "second");
   expect_evidence_in(folder / "second", records);
