@@ -332,7 +332,8 @@ frame_list frames_of(call_stack stack, const place& pc) {
                       .entry = frame.entry,
                       .since = frame.since,
                       .is_stub = frame.is_stub});
-    if (!(at = frame.call_site)) break;
+    at = frame.call_site;
+    if (!at) break;
   }
   return frames;
 }
