@@ -70,7 +70,7 @@ TEST_F(packing, while_recording_tells_of_a_binary_that_changed) {
   const unique_fd memory(memfd_create("host", MFD_CLOEXEC));
   ASSERT_EQ(write(memory.get(), program.data(), program.size()), std::ssize(program));
   const code_mapping mapping{.path = "/memfd:host (deleted)",
-                             .build_id = identify_elf(memory.get(), 0)->build_id};
+                             .build_id = identify_elf(memory.get(), file_position{0})->build_id};
   binary_keeper keeper(writer);
   keeper.note(getpid(), mapping);
   ASSERT_EQ(ftruncate(memory.get(), 0), 0);
