@@ -61,7 +61,7 @@ static void wait_for_random_moment(long began, unsigned random) {
 static void be_victim(char* work_name, enum ending ending, long began, unsigned random) {
   pthread_t worker;
   CHECK(pthread_create(&worker, NULL, keep_working, work_name) == 0);
-  while (ending == by_kill) pause();
+  if (ending == by_kill) pause();
   wait_for_random_moment(began, random);
   if (ending == by_exec) run_again("pause");
   if (ending == by_crash) __builtin_trap();
