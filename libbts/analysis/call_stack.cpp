@@ -72,7 +72,7 @@ class stack_walker {
   }
 
   void on_event(const event& happened) {
-    const std::optional<line_cut> cut = cut_by(happened);
+    const std::optional<flow_cut> cut = cut_by(happened);
     if (!cut) return;
     now_ = happened.sequence;
     const auto where = [&](std::uint64_t pc) { return &code_.locate(thread_, now_, pc); };

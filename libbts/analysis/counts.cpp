@@ -2,7 +2,7 @@
 #include <bts/counts.hpp>
 #include <bts/timeline.hpp>
 
-#include "analysis/line_reader.hpp"
+#include "analysis/code_reader.hpp"
 #include "analysis/straight_line.hpp"
 
 namespace bts {
@@ -61,7 +61,7 @@ class execution_counter {
   }
 
   void on_event(const event& happened) {
-    const std::optional<line_cut> cut = cut_by(happened);
+    const std::optional<flow_cut> cut = cut_by(happened);
     if (!cut) return;
     sequence_range valid = all_time;
     if (cut->end && *cut->end != start_)
@@ -129,7 +129,7 @@ class execution_counter {
   index find_range(sequence_number sequence, std::uint64_t start, std::uint64_t end,
                    bool ends_in_branch, sequence_range& valid) {
     if (start == unknown_start || end < start) return no_range;
-    line_reader reader(code_, thread_, sequence);
+    code_reader reader(code_, thread_, sequence);
     reader.cover(start, end);
     valid = overlap(valid, reader.valid());
     const place* first = &code_.locate(thread_, sequence, start);
@@ -147,7 +147,7 @@ class execution_counter {
   bool joins_mappings_;
   thread_id thread_{};
   std::uint64_t start_ = unknown_start;
-  flat_map<line_step, tally> steps_;
+  flat_map<flow_step, tally> steps_;
   flat_map<step_in_files, tally> steps_in_files_;
   flat_map<place_pair, index> edges_;
   flat_map<place_pair, index> ranges_;
@@ -157,7 +157,7 @@ class execution_counter {
 // The lengths of a range's instructions. False if they can't be had, or don't fit it.
 bool decode_range(resolver::implementation& code, const range_count& range,
                   std::vector<std::uint8_t>& lengths) {
-  line_reader reader(code, range.thread, range.sequence);
+  code_reader reader(code, range.thread, range.sequence);
   const std::uint64_t last = range.last->address;
   lengths.clear();
   for (std::uint64_t at = range.first->address; at <= last; at += lengths.back()) {

@@ -3,7 +3,7 @@
 
 #include <bts/trace_file.hpp>
 
-#include "analysis/line_reader.hpp"
+#include "analysis/code_reader.hpp"
 #include "analysis/resolver_state.hpp"
 
 namespace bts {
@@ -200,7 +200,7 @@ resolver::implementation::recent_place resolver::implementation::look_up_target(
 
 branch_shape resolver::implementation::decode_shape(thread_id thread, sequence_number sequence,
                                                     const known_place& where) {
-  const fetched_instruction found = line_reader(*this, thread, sequence).fetch(where.address);
+  const fetched_instruction found = code_reader(*this, thread, sequence).fetch(where.address);
   const branch_shape decoded{found.kind, found.length};
   // A place stands for its first byte, and the rest of a patched instruction may change alone.
   if (!where.is_saved || timeline(thread).at(where.address, sequence).same_until - where.address >=

@@ -16,22 +16,22 @@ inline constexpr std::uint64_t unknown_start = UINT64_MAX;
 
 // A straight line and the branch that ends it. A long trace repeats few of these, so an analysis
 // works each out once, and again only when its code has changed.
-struct line_step {
+struct flow_step {
   std::uint64_t start = 0;
   std::uint64_t from = 0;
   std::uint64_t to = 0;
-  bool operator==(const line_step&) const = default;
+  bool operator==(const flow_step&) const = default;
   [[nodiscard]] std::uint64_t hash() const { return mix_words(start, from, to); }
 };
 
 // How an event cuts the straight line of execution.
-struct line_cut {
+struct flow_cut {
   std::optional<std::uint64_t> end;  // The first instruction that did not run.
   std::optional<std::uint64_t> next_start;
 };
 
 // Nothing for an event that leaves the line whole.
-std::optional<line_cut> cut_by(const event& happened);
+std::optional<flow_cut> cut_by(const event& happened);
 
 inline bool loses_branches(const record& entry) {
   const std::optional<gap> missing = entry.as_gap();

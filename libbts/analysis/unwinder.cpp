@@ -8,8 +8,8 @@
 #include <map>
 #include <unordered_map>
 
+#include "analysis/code_reader.hpp"
 #include "analysis/frame_rules.hpp"
-#include "analysis/line_reader.hpp"
 #include "analysis/resolver_state.hpp"
 
 namespace bts {
@@ -155,7 +155,7 @@ class stack_unwinder {
     constexpr std::uint64_t shortest_call = 2, longest_call = 8;
     if (!locate(return_address).mapping) return callee_match::no;
     const function_info* wanted = callee.function ? callee.function->whole : nullptr;
-    line_reader reader(code_, thread_, stack_.sequence);
+    code_reader reader(code_, thread_, stack_.sequence);
     callee_match best = callee_match::no;
     for (std::uint64_t length = shortest_call; length <= longest_call; ++length) {
       const fetched_instruction call = reader.fetch(return_address - length);

@@ -2,7 +2,7 @@
 #include <bts/timeline.hpp>
 #include <bts/verify.hpp>
 
-#include "analysis/line_reader.hpp"
+#include "analysis/code_reader.hpp"
 #include "analysis/straight_line.hpp"
 
 namespace bts {
@@ -33,7 +33,7 @@ bool is_vsyscall(std::uint64_t address) {
   return address >> 12 == 0xffffffffff600;
 }
 
-line_check check_line(line_reader& reader, std::uint64_t start, std::uint64_t end) {
+line_check check_line(code_reader& reader, std::uint64_t start, std::uint64_t end) {
   if (start == unknown_start || is_vsyscall(start)) return {};
   if (end < start) return broken(break_reason::backwards, end);
   for (std::uint64_t at = start; at != end;) {
@@ -46,7 +46,7 @@ line_check check_line(line_reader& reader, std::uint64_t start, std::uint64_t en
   return {};
 }
 
-line_check check_branch(line_reader& reader, const record& taken) {
+line_check check_branch(code_reader& reader, const record& taken) {
   const fetched_instruction found = reader.fetch(taken.from());
   if (found.status != fetch_status::decoded) return failed_fetch(found.status, taken.from());
   if (found.kind == branch_kind::unknown) return broken(break_reason::not_a_branch, taken.from());
@@ -76,10 +76,10 @@ class verifier {
   }
 
   void on_event(const event& happened) {
-    const std::optional<line_cut> cut = cut_by(happened);
+    const std::optional<flow_cut> cut = cut_by(happened);
     if (!cut) return;
     if (cut->end && !was_removed(happened.sequence)) {
-      line_reader reader(code_, thread_, happened.sequence);
+      code_reader reader(code_, thread_, happened.sequence);
       const line_check line =
           in_either_mode(reader, *cut->end, [&] { return check_line(reader, start_, *cut->end); });
       if (line.result == outcome::broken && !reader.ambiguous())
@@ -107,7 +107,7 @@ class verifier {
   // A trace does not say which mode a far branch has led to. From then on, a line in the lowest
   // 4 GiB is broken only if it is so both as 64-bit and as 32-bit code.
   template <typename Check>
-  line_check in_either_mode(line_reader& reader, std::uint64_t end, Check check) const {
+  line_check in_either_mode(code_reader& reader, std::uint64_t end, Check check) const {
     const line_check usual = check();
     if (usual.result != outcome::broken || !may_change_mode_ || end > UINT32_MAX) return usual;
     reader.use_other_mode();
@@ -116,7 +116,7 @@ class verifier {
   }
 
   [[gnu::noinline]] line_check check_step(sequence_number sequence, const record& taken) {
-    line_reader reader(code_, thread_, sequence);
+    code_reader reader(code_, thread_, sequence);
     line_check step = in_either_mode(reader, taken.from(), [&] {
       const line_check line = check_line(reader, start_, taken.from());
       if (line.result == outcome::broken) return line;
@@ -149,7 +149,7 @@ class verifier {
   std::size_t max_breaks_;
   bool may_change_mode_;  // It has taken a far branch, or may have before its history begins.
   std::uint64_t start_ = unknown_start;
-  flat_map<line_step, line_check> steps_;
+  flat_map<flow_step, line_check> steps_;
   verification found_;
 };
 

@@ -12,8 +12,8 @@ namespace {
 // Of one mapping, when all of it is saved at once.
 constexpr std::uint64_t most_saved_bytes = std::uint64_t{256} << 20;
 
-code_region region_of(const maps_entry& entry) {
-  code_region region;
+code_area region_of(const maps_entry& entry) {
+  code_area region;
   region.range = entry.range;
   region.file = entry.file;
   region.displacement = entry.file.inode == 0 ? 0 : entry.address_of(file_position{});
@@ -23,7 +23,7 @@ code_region region_of(const maps_entry& entry) {
 }
 
 // The kernel splits and merges mappings as it likes, so their bounds don't count.
-bool same_code(const code_region& known, const code_region& seen) {
+bool same_code(const code_area& known, const code_area& seen) {
   return known.file == seen.file && known.displacement == seen.displacement &&
          known.readable == seen.readable && (known.can_change || !seen.can_change);
 }
@@ -85,8 +85,7 @@ void code_tracker::update(pid_t tid, const std::vector<maps_entry>& entries, add
                           address_range replaced, origin added_from) {
   // What was known within the scope is taken out, and put back as far as the entries confirm it.
   region_map before;
-  for_each_in(regions_, scope,
-              [&](const code_region& known) { before[known.range.start] = known; });
+  for_each_in(regions_, scope, [&](const code_area& known) { before[known.range.start] = known; });
   for (auto [start, known] : before) {
     regions_.erase(start);
     for (const address_range& part : without({known.range}, scope)) {
@@ -95,13 +94,13 @@ void code_tracker::update(pid_t tid, const std::vector<maps_entry>& entries, add
     }
   }
 
-  std::vector<std::pair<const maps_entry*, code_region>> added;
+  std::vector<std::pair<const maps_entry*, code_area>> added;
   for (const maps_entry& entry : entries) {
     if (!entry.executable || entry.range.overlaps(excluded_)) continue;
     const address_range in_scope = intersection(entry.range, scope);
-    code_region seen = region_of(entry);
+    code_area seen = region_of(entry);
     std::vector<address_range> unknown{in_scope};
-    for_each_in(before, in_scope, [&](code_region known) {
+    for_each_in(before, in_scope, [&](code_area known) {
       if (!same_code(known, seen)) return;
       for (const address_range& part : without({intersection(known.range, in_scope)}, replaced)) {
         known.range = part;
@@ -119,7 +118,7 @@ void code_tracker::update(pid_t tid, const std::vector<maps_entry>& entries, add
   for (const auto& [start, old] : before) {
     std::vector<address_range> gone{old.range};
     for_each_in(regions_, old.range,
-                [&](const code_region& stays) { gone = without(gone, stays.range); });
+                [&](const code_area& stays) { gone = without(gone, stays.range); });
     for (const address_range& range : gone) {
       drop_saved(range);
       listener_.changed(range);
@@ -141,10 +140,10 @@ void code_tracker::update(pid_t tid, const std::vector<maps_entry>& entries, add
   }
 }
 
-void code_tracker::add(code_region region) {
+void code_tracker::add(code_area region) {
   region.can_change |= distrusts_all_ || distrusted_files_.contains(region.file);
   region.may_differ |= region.can_change || !region.mapping->has_file;
-  const code_region& stored = regions_[region.range.start] = std::move(region);
+  const code_area& stored = regions_[region.range.start] = std::move(region);
   listener_.mapped(stored.mapping);
   // An image without a file is saved whole for the sake of its symbols.
   const bool is_image = !stored.mapping->has_file && !stored.can_change &&
@@ -156,7 +155,7 @@ void code_tracker::add(code_region region) {
 }
 
 void code_tracker::rewritten(address_range range) {
-  for_each_in(regions_, range, [&](code_region& region) {
+  for_each_in(regions_, range, [&](code_area& region) {
     const address_range part = intersection(region.range, range);
     region.may_differ = true;
     listener_.changed(part);
@@ -180,7 +179,7 @@ void code_tracker::note_descriptor(pid_t tid, int descriptor) {
   for (const file_identity& file : writers.files) distrust(file);
 }
 
-void code_tracker::observe(const code_region& region, std::uint64_t address,
+void code_tracker::observe(const code_area& region, std::uint64_t address,
                            std::span<const std::uint8_t> code) {
   if (!region.may_differ) return;
   while (!code.empty()) {
@@ -201,7 +200,7 @@ void code_tracker::observe(const code_region& region, std::uint64_t address,
 }
 
 void code_tracker::rescan(pid_t tid, address_range range) {
-  for_each_in(regions_, range, [&](code_region& region) {
+  for_each_in(regions_, range, [&](code_area& region) {
     if (region.can_change && !observed_) save(region.range, validity::since_rescan);
     if (region.may_differ || region.lost_file) return;
     region.lost_file = !is_still_there(tid, region.mapping->path, region.file);
@@ -242,21 +241,21 @@ void code_tracker::drop_saved(address_range range) {
   saved_pages_.erase(saved_pages_.lower_bound(range.start), saved_pages_.lower_bound(range.end));
 }
 
-const code_region* code_tracker::find(std::uint64_t address) const {
+const code_area* code_tracker::find(std::uint64_t address) const {
   auto it = regions_.upper_bound(address);
   if (it == regions_.begin()) return nullptr;
   return (--it)->second.range.contains(address) ? &it->second : nullptr;
 }
 
-const code_region* code_tracker::find_or_refresh(pid_t tid, std::uint64_t address) {
-  if (const code_region* region = find(address)) return region;
+const code_area* code_tracker::find_or_refresh(pid_t tid, std::uint64_t address) {
+  if (const code_area* region = find(address)) return region;
   refresh(tid);
   return find(address);
 }
 
 bool code_tracker::overlaps(address_range range) const {
   bool found = false;
-  for_each_in(regions_, range, [&](const code_region&) { found = true; });
+  for_each_in(regions_, range, [&](const code_area&) { found = true; });
   return found;
 }
 

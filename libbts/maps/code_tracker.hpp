@@ -13,7 +13,7 @@
 
 namespace bts {
 
-struct code_region {
+struct code_area {
   address_range range;
   file_identity file;
   std::uint64_t displacement = 0;  // Address minus file offset; 0 for anonymous memory.
@@ -26,7 +26,7 @@ struct code_region {
 
 class code_tracker {
  public:
-  using region_map = std::map<std::uint64_t, code_region>;  // By their starts.
+  using region_map = std::map<std::uint64_t, code_area>;  // By their starts.
 
   // Which records a copy of code is good for.
   enum class validity {
@@ -77,15 +77,14 @@ class code_tracker {
   void note_descriptor(pid_t tid, int descriptor);
 
   // `code` is about to run at `address`, in `region`.
-  void observe(const code_region& region, std::uint64_t address,
-               std::span<const std::uint8_t> code);
+  void observe(const code_area& region, std::uint64_t address, std::span<const std::uint8_t> code);
   // Saves what has changed unseen, and code whose file has gone.
   void rescan(pid_t tid, address_range range);
 
   [[nodiscard]] const region_map& regions() const { return regions_; }
-  [[nodiscard]] const code_region* find(std::uint64_t address) const;
+  [[nodiscard]] const code_area* find(std::uint64_t address) const;
   // Reads the maps again before it gives up: the stack and the heap grow without a word.
-  const code_region* find_or_refresh(pid_t tid, std::uint64_t address);
+  const code_area* find_or_refresh(pid_t tid, std::uint64_t address);
   [[nodiscard]] bool overlaps(address_range range) const;
   [[nodiscard]] std::vector<std::shared_ptr<const code_mapping>> mappings() const;
   [[nodiscard]] std::vector<std::shared_ptr<const code_copy>> saved_code() const;
@@ -93,7 +92,7 @@ class code_tracker {
  private:
   void update(pid_t tid, const std::vector<maps_entry>& entries, address_range scope,
               address_range replaced, origin added_from);
-  void add(code_region region);
+  void add(code_area region);
   void save(address_range range, validity valid);
   void save_page(std::uint64_t page, std::span<const std::uint8_t> contents, validity valid);
   void drop_saved(address_range range);

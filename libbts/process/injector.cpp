@@ -31,7 +31,7 @@ result<std::uint64_t> find_system_call_instruction(pid_t tid, const process_memo
   return make_error(error_code::unsupported, "the program has no system call instruction");
 }
 
-injector::injector(tracee& thread, const process_memory& memory, const call_policy& policy,
+injector::injector(tracee& thread, const process_memory& memory, const syscall_policy& policy,
                    std::uint64_t instruction_address)
     : thread_(thread),
       memory_(memory),
@@ -58,11 +58,12 @@ result<std::uint64_t> injector::lend_stack(std::span<const std::uint8_t> content
   return lent_address_;
 }
 
-system_call injector::describe(long number, const call_arguments& arguments) const {
+system_call injector::describe(long number, const syscall_arguments& arguments) const {
   return {number, arguments, instruction_address_ + system_call_code.size()};
 }
 
-result<void> injector::check(const char* name, long number, const call_arguments& arguments) const {
+result<void> injector::check(const char* name, long number,
+                             const syscall_arguments& arguments) const {
   if (policy_.allows(describe(number, arguments))) return {};
   return make_error(error_code::unsupported, std::string("its seccomp filter may forbid ") + name);
 }
@@ -84,13 +85,13 @@ result<void> injector::prepare() {
 }
 
 result<std::uint64_t> injector::call(const char* name, long number,
-                                     const call_arguments& arguments) {
+                                     const syscall_arguments& arguments) {
   BTS_TRY(check(name, number, arguments));
   if (!saved_mask_) BTS_TRY(prepare());
   aim_at_call(thread_.edit_regs(), describe(number, arguments));
   BTS_TRY(run_to_call_stop());
   BTS_TRY(run_to_call_stop());
-  const long value = call_result(thread_.regs(), false);
+  const long value = syscall_result(thread_.regs(), false);
   if (!is_failure(value)) return static_cast<std::uint64_t>(value);
   error failure = errno_error(std::string(name) + " failed in it", static_cast<int>(-value));
   failure.code = error_code::unsupported;

@@ -19,28 +19,28 @@ result<std::uint64_t> find_system_call_instruction(pid_t tid, const process_memo
 // thread is killed meanwhile, calls fail, and tracee::was_killed() says why.
 class injector {
  public:
-  injector(tracee& thread, const process_memory& memory, const call_policy& policy,
+  injector(tracee& thread, const process_memory& memory, const syscall_policy& policy,
            std::uint64_t instruction_address);
   injector(const injector&) = delete;
   injector& operator=(const injector&) = delete;
   ~injector();
 
   // Fails with `unsupported` if a seccomp filter might not allow the call.
-  result<void> check(const char* name, long number, const call_arguments& arguments) const;
+  result<void> check(const char* name, long number, const syscall_arguments& arguments) const;
   // Runs it, if it passes that check.
-  result<std::uint64_t> call(const char* name, long number, const call_arguments& arguments);
+  result<std::uint64_t> call(const char* name, long number, const syscall_arguments& arguments);
 
   // Puts an argument below the red zone until the injector is gone. There is room for one.
   result<std::uint64_t> lend_stack(std::span<const std::uint8_t> contents);
 
  private:
-  [[nodiscard]] system_call describe(long number, const call_arguments& arguments) const;
+  [[nodiscard]] system_call describe(long number, const syscall_arguments& arguments) const;
   result<void> prepare();
   result<void> run_to_call_stop();
 
   tracee& thread_;
   const process_memory& memory_;
-  const call_policy& policy_;
+  const syscall_policy& policy_;
   std::uint64_t instruction_address_;
   registers saved_regs_;
   std::optional<signal_set> saved_mask_;

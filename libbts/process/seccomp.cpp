@@ -136,8 +136,8 @@ result<void> write_dispatch(const tracee& thread, dispatch_settings settings) {
   return {};
 }
 
-call_policy call_policy::inspect(const tracee& thread) {
-  call_policy policy;
+syscall_policy syscall_policy::inspect(const tracee& thread) {
+  syscall_policy policy;
   const auto dispatch = read_dispatch(thread);
   policy.dispatches_ = dispatch && dispatch->mode != PR_SYS_DISPATCH_OFF;
   const proc_status theirs(thread.tid());
@@ -151,7 +151,7 @@ call_policy call_policy::inspect(const tracee& thread) {
 }
 
 // The kernel shows them only to a tracer that has CAP_SYS_ADMIN and no filter of its own.
-bool call_policy::read_filters(const tracee& thread) {
+bool syscall_policy::read_filters(const tracee& thread) {
   for (std::uint64_t index = 0;; ++index) {
     program filter(BPF_MAXINSNS);
     const auto length =
@@ -162,7 +162,7 @@ bool call_policy::read_filters(const tracee& thread) {
   }
 }
 
-bool call_policy::note(const system_call& call, const process_memory& memory) {
+bool syscall_policy::note(const system_call& call, const process_memory& memory) {
   const auto& argument = call.arguments;
   const bool by_prctl = call.number == SYS_prctl && argument[0] == PR_SET_SECCOMP;
   const bool by_seccomp = call.number == SYS_seccomp;
@@ -179,7 +179,7 @@ bool call_policy::note(const system_call& call, const process_memory& memory) {
   return strict;
 }
 
-bool call_policy::copy_filter(std::uint64_t address, const process_memory& memory) {
+bool syscall_policy::copy_filter(std::uint64_t address, const process_memory& memory) {
   const auto header = memory.read_value<sock_fprog>(address);
   if (!header || header->len == 0 || header->len > BPF_MAXINSNS) return false;
   program filter(header->len);
@@ -192,29 +192,29 @@ bool call_policy::copy_filter(std::uint64_t address, const process_memory& memor
   return true;
 }
 
-void call_policy::add_filter(program filter) {
+void syscall_policy::add_filter(program filter) {
   filters_.look_at_address |= std::ranges::any_of(filter, loads_address);
   filters_.known.push_back(std::make_shared<const program>(std::move(filter)));
 }
 
-bool call_policy::allows(const system_call& call) const {
+bool syscall_policy::allows(const system_call& call) const {
   return !filters_.has_unknown && std::ranges::all_of(filters_.known, [&](const auto& filter) {
     return lets_through(evaluate(*filter, call));
   });
 }
 
-bool call_policy::allows_any(long number) const {
+bool syscall_policy::allows_any(long number) const {
   return !filters_.has_unknown && std::ranges::all_of(filters_.known, [&](const auto& filter) {
     return lets_through(evaluate(*filter, {number}, bytes_before_address));
   });
 }
 
-bool call_policy::kills(const system_call& call) const {
+bool syscall_policy::kills(const system_call& call) const {
   return std::ranges::any_of(filters_.known,
                              [&](const auto& filter) { return is_fatal(evaluate(*filter, call)); });
 }
 
-bool call_policy::may_kill(long number) const {
+bool syscall_policy::may_kill(long number) const {
   return std::ranges::any_of(filters_.known, [&](const auto& filter) {
     return is_fatal(evaluate(*filter, {number}, bytes_before_address));
   });

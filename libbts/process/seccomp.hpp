@@ -29,17 +29,17 @@ result<void> write_dispatch(const tracee& thread, dispatch_settings settings);
 // A filter is known if we saw it installed, or have the privilege to read it. Failing that, filters
 // that the thread has in common with the tracer (a container's) are taken to allow our calls, since
 // the tracer makes the same ones. Any other is taken to forbid them all.
-class call_policy {
+class syscall_policy {
  public:
-  call_policy() = default;
+  syscall_policy() = default;
   // For a thread that has just been launched or attached to.
-  static call_policy inspect(const tracee& thread);
+  static syscall_policy inspect(const tracee& thread);
 
   // Takes account of a call that is about to run. True if it adds a filter.
   bool note(const system_call& call, const process_memory& memory);
   // Dispatch is for one thread and one program. Filters pass to children and outlast exec.
   void set_dispatching(bool on) { dispatches_ = on; }
-  void take_filters_of(const call_policy& other) { filters_ = other.filters_; }
+  void take_filters_of(const syscall_policy& other) { filters_ = other.filters_; }
 
   [[nodiscard]] bool allows(const system_call& call) const;
   // Whether the filters allow every call of this number, whatever its arguments and address.

@@ -92,7 +92,7 @@ void evidence_keeper::save_stack(stack_occasion occasion, record_store& records)
 // Stopping the thread would give all its registers, but would also cut some system calls short.
 bool evidence_keeper::save_stack_if_asleep(recorder& records) {
   const pid_t tid = thread_.task.tid();
-  const std::optional<blocked_place> blocked = find_blocked_place(tid);
+  const std::optional<blocked_state> blocked = find_blocked_state(tid);
   if (!blocked || !blocked->is_in_call || scheduler_state(tid) == 't') return false;
   const std::uint64_t pc = records.address_after_call(blocked->pc);
   saved_stack stack{stack_occasion::snapshot, records.held().total,
@@ -100,7 +100,7 @@ bool evidence_keeper::save_stack_if_asleep(recorder& records) {
                     thread_.task.is_32_bit()};
   save_stack_words(thread_, stack);
   const bool has_slept_on =
-      find_blocked_place(tid) == blocked && records.held().total == stack.sequence;
+      find_blocked_state(tid) == blocked && records.held().total == stack.sequence;
   if (has_slept_on) keep(std::move(stack));
   return has_slept_on;
 }
@@ -110,7 +110,7 @@ void evidence_keeper::keep(saved_stack stack) {
   kept_.stack = std::make_shared<const saved_stack>(std::move(stack));
 }
 
-void evidence_keeper::note_call(const finished_call& call) {
+void evidence_keeper::note_syscall(const finished_syscall& call) {
   if (!is_failure(call.result)) return note_output(call);
   // A 32-bit thread is stopped at each call, and `call` has its number translated.
   const bool is_32_bit = thread_.task.is_32_bit();
@@ -133,7 +133,7 @@ void evidence_keeper::note_failure(const failed_call& call) {
   calls.push_back(std::move(added));
 }
 
-void evidence_keeper::note_output(const finished_call& call) {
+void evidence_keeper::note_output(const finished_syscall& call) {
   if (!output_.is_wanted || call.output.empty()) return;
   kept_.output.push_back(
       std::make_shared<const output_piece>(output_piece{thread_.info.id,

@@ -4,7 +4,7 @@
 
 #include "records/thread_evidence.hpp"
 #include "session/fault_keeper.hpp"
-#include "sources/finished_call.hpp"
+#include "sources/finished_syscall.hpp"
 #include "sources/source.hpp"
 
 namespace bts {
@@ -41,13 +41,13 @@ class evidence_keeper {
   // The thread has run on since the last checkpoint.
   void drop_stack() { kept_.stack = nullptr; }
 
-  void note_call(const finished_call& call);
+  void note_syscall(const finished_syscall& call);
 
  private:
   void describe_process(pid_t parent_pid, std::shared_ptr<const process_description> parent);
   void keep(saved_stack stack);
   void note_failure(const failed_call& call);
-  void note_output(const finished_call& call);
+  void note_output(const finished_syscall& call);
   void trim_output(std::size_t wanted_bytes);
 
   const traced_thread& thread_;

@@ -128,7 +128,7 @@ void lifecycle::decide_on_program(thread_state& thread) const {
     thread.process->ignored = 0;
   } else if (was_left_out) {
     thread.process->ignored = proc_status(tid).number("SigIgn", 16) & tracer_signals;
-    thread.policy = call_policy::inspect(thread.task);
+    thread.policy = syscall_policy::inspect(thread.task);
   }
 }
 
@@ -178,7 +178,7 @@ result<void> lifecycle::adopt_with(const std::vector<tracee>& stopped, source_ki
     thread->info.id = thread_id{static_cast<std::uint32_t>(started.size())};
     thread->process = process;
     thread->space = space;
-    thread->policy = call_policy::inspect(task);
+    thread->policy = syscall_policy::inspect(task);
     auto recording = start_recorder(*thread, source);
     if (!recording) {
       for (const auto& earlier : started) earlier->recording->finish(false);

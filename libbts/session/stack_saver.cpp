@@ -84,7 +84,7 @@ class stack_reader {
   bool is_code(std::uint64_t address) {
     if (address < page_size) return false;
     if (last_code_.contains(address)) return true;
-    const code_region* region = space_.code.find(address);
+    const code_area* region = space_.code.find(address);
     if (region) last_code_ = region->range;
     return region != nullptr;
   }

@@ -59,8 +59,8 @@ void thread_state::explain_ptrace_failure() {
                                    "with --no-children to let it trace its own");
 }
 
-void thread_state::note_call(const finished_call& call) {
-  evidence.note_call(call);
+void thread_state::note_syscall(const finished_syscall& call) {
+  evidence.note_syscall(call);
 }
 
 bool thread_state::keeps_output() const {

@@ -5,11 +5,11 @@
 #include <set>
 #include <string>
 
-#include "session/call_follower.hpp"
 #include "session/event_log.hpp"
 #include "session/evidence_keeper.hpp"
 #include "session/run_control.hpp"
 #include "session/signal_delivery.hpp"
+#include "session/syscall_follower.hpp"
 #include "sources/stepper.hpp"
 
 namespace bts {
@@ -64,7 +64,7 @@ class thread_state final : public traced_thread {
   void halt_others() override;
   void change_source(source_kind source) override;
   void explain_stepping(const std::string& cause) override;
-  void note_call(const finished_call& call) override;
+  void note_syscall(const finished_syscall& call) override;
   [[nodiscard]] bool keeps_output() const override;
   [[nodiscard]] bool is_paused() const override { return phase_ == thread_phase::paused; }
 
@@ -106,7 +106,7 @@ class thread_state final : public traced_thread {
   event_log events;
   evidence_keeper evidence;
   run_control control{*this};
-  call_follower calls{*this};
+  syscall_follower calls{*this};
   signal_delivery signals{*this};
   thread_ended ending;                     // As far as it is known, from the exit stop on.
   sequence_number position_at_rescan = 0;  // See code_events::rescan().

@@ -10,7 +10,7 @@ bool stepper::fetch_at(std::uint64_t address) {
   std::array<std::uint8_t, max_instruction_length> buffer;
   const auto code = space.breakpoints.read(address, buffer);
   if (!decode(code, address, thread_.task.is_32_bit(), current_)) return false;
-  if (const code_region* region = space.code.find_or_refresh(thread_.task.tid(), address)) {
+  if (const code_area* region = space.code.find_or_refresh(thread_.task.tid(), address)) {
     space.code.observe(*region, address, code.first(current_.length()));
   }
   return true;

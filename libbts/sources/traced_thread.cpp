@@ -28,7 +28,7 @@ void traced_thread::note_if_noteworthy(const system_call& call, long returned,
   // A call that the thread dies in, such as exit, only looks as if it had failed.
   if (returned < 0 && task.last_stop() == stop_kind::exiting) return;
   const bytes output = returned > 0 ? read_output(call, returned, space->memory) : bytes();
-  note_call({call.number, static_cast<int>(call.arguments[0]), returned, position, output});
+  note_syscall({call.number, static_cast<int>(call.arguments[0]), returned, position, output});
 }
 
 result<void> traced_thread::restore_ignored_signals() {

@@ -9,11 +9,11 @@
 
 #include "maps/code_tracker.hpp"
 #include "process/breakpoints.hpp"
-#include "process/call_effects.hpp"
 #include "process/injector.hpp"
 #include "process/signal_shield.hpp"
+#include "process/syscall_effects.hpp"
 #include "process/watchpoints.hpp"
-#include "sources/finished_call.hpp"
+#include "sources/finished_syscall.hpp"
 
 namespace bts {
 
@@ -76,8 +76,8 @@ class traced_thread {
   // that `cause` already.
   virtual void explain_stepping(const std::string& cause) = 0;
   // For each call that is_noteworthy(), in the order in which the thread made them.
-  virtual void note_call(const finished_call& call) = 0;
-  // Whether note_call() wants the bytes that were written.
+  virtual void note_syscall(const finished_syscall& call) = 0;
+  // Whether note_syscall() wants the bytes that were written.
   [[nodiscard]] virtual bool keeps_output() const = 0;
   // Whether the caller has it stopped.
   [[nodiscard]] virtual bool is_paused() const = 0;
@@ -87,7 +87,8 @@ class traced_thread {
   // instruction, or ends: for a core dump, or a call that maps over that code.
   void keep_others_native();
   result<std::unique_ptr<injector>> inject();
-  // Passes a call that the stopped thread has just finished to note_call(), if that is to have it.
+  // Passes a call that the stopped thread has just finished to note_syscall(), if that is to have
+  // it.
   void note_if_noteworthy(const system_call& call, long returned, sequence_number position);
   // Makes the kernel ignore again what the program ignores. This discards those signals in every
   // thread, ours too, so no other thread may be running.
@@ -99,7 +100,7 @@ class traced_thread {
   std::shared_ptr<traced_process> process;
   std::shared_ptr<address_space> space;
   signal_shield shield;
-  call_policy policy;
+  syscall_policy policy;
   bool born_traced = false;  // Created by a traced thread, not launched or attached to.
 };
 

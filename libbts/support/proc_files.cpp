@@ -155,14 +155,14 @@ std::string thread_name(pid_t tid) {
 
 // The file has a call's number and its arguments, or -1, and then the two registers. For a thread
 // that is on a CPU it says only "running".
-std::optional<blocked_place> find_blocked_place(pid_t tid) {
+std::optional<blocked_state> find_blocked_state(pid_t tid) {
   const auto text = read_whole_file(proc_path(tid, "syscall"));
   if (!text || text->find(' ') == std::string::npos) return std::nullopt;
   const std::size_t last = text->rfind(' ');
   const auto number_after = [&text](std::size_t space) {
     return std::strtoull(text->c_str() + space + 1, nullptr, 16);
   };
-  return blocked_place{!text->starts_with('-'), number_after(text->rfind(' ', last - 1)),
+  return blocked_state{!text->starts_with('-'), number_after(text->rfind(' ', last - 1)),
                        number_after(last)};
 }
 

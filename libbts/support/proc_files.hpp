@@ -48,14 +48,14 @@ bool is_kernel_worker(pid_t tid);
 std::string thread_name(pid_t tid);
 
 // Where a thread is that is not on a CPU.
-struct blocked_place {
+struct blocked_state {
   bool is_in_call = false;
   std::uint64_t stack_pointer = 0;
   std::uint64_t pc = 0;
-  friend bool operator==(const blocked_place&, const blocked_place&) = default;
+  friend bool operator==(const blocked_state&, const blocked_state&) = default;
 };
 // Nothing if it runs, or is gone.
-std::optional<blocked_place> find_blocked_place(pid_t tid);
+std::optional<blocked_state> find_blocked_state(pid_t tid);
 
 struct cpu_usage {
   std::uint64_t time_ns = 0;

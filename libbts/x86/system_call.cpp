@@ -66,7 +66,7 @@ void aim_at_call(registers& regs, const system_call& call) {
       std::tuple_cat(call.arguments);
 }
 
-long call_result(const registers& regs, bool is_32_bit) {
+long syscall_result(const registers& regs, bool is_32_bit) {
   if (!is_32_bit) return static_cast<long>(regs.rax);
   // An address in the upper half of a 32-bit space is no negative number.
   const long value = static_cast<int>(regs.rax);
@@ -82,7 +82,7 @@ bool came_by_exit_group(const registers& regs) {
 }
 
 bool will_restart(const registers& regs) {
-  const long value = call_result(regs, runs_32_bit_code(regs));
+  const long value = syscall_result(regs, runs_32_bit_code(regs));
   return came_by_system_call(regs) && value <= restart_if_asked && value >= restart_with_block &&
          value != no_ioctl_command;
 }

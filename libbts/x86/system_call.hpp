@@ -17,13 +17,13 @@ inline constexpr std::array<std::uint8_t, 2> system_call_code = {0x0f, 0x05};
 // What a seccomp filter is told of a call made that way.
 inline constexpr std::uint32_t seccomp_architecture = AUDIT_ARCH_X86_64;
 
-using call_arguments = std::array<std::uint64_t, 6>;
+using syscall_arguments = std::array<std::uint64_t, 6>;
 
 struct system_call {
   // The x86-64 number. A 32-bit call that matters to tracing is given that of its counterpart, and
   // any other -1.
   long number = -1;
-  call_arguments arguments{};
+  syscall_arguments arguments{};
   std::uint64_t address = 0;  // Of the instruction after it.
   bool is_32_bit = false;
 
@@ -47,10 +47,10 @@ system_call call_about_to_run(const registers& regs);
 void aim_at_call(registers& regs, const system_call& call);
 
 // At the stop on the way out: the call's value, or its errno negated.
-long call_result(const registers& regs, bool is_32_bit);
-constexpr bool is_failure(long call_result) {
+long syscall_result(const registers& regs, bool is_32_bit);
+constexpr bool is_failure(long syscall_result) {
   constexpr long highest_errno = 4095;
-  return call_result < 0 && call_result >= -highest_errno;
+  return syscall_result < 0 && syscall_result >= -highest_errno;
 }
 
 // Whether the thread last came into the kernel by a system call, not by a fault or an interrupt.

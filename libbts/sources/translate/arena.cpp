@@ -120,7 +120,7 @@ result<shared<std::uint8_t>> arena::extend(injector& calls, std::uint64_t writab
     return make_error(error_code::limit_exceeded,
                       "the limit on its address space leaves no room for more threads");
   }
-  const call_arguments open_up{start, writable_bytes, PROT_READ | PROT_WRITE};
+  const syscall_arguments open_up{start, writable_bytes, PROT_READ | PROT_WRITE};
   BTS_TRY(calls.check("mprotect", SYS_mprotect, open_up));
   shared_view view = BTS_TRY(last_page_.map_following(size));
   BTS_TRY(calls.call("mremap", SYS_mremap, {start - page_size, page_size, page_size + size}));
@@ -205,7 +205,7 @@ void arena::lengthen(traced_thread& thread, track& short_track) {
   (void)(*calls)->call("madvise", SYS_madvise, {next, bytes, MADV_POPULATE_READ});
 }
 
-void arena::prepare_for(traced_thread& thread, const call_policy& future) {
+void arena::prepare_for(traced_thread& thread, const syscall_policy& future) {
   const std::uint64_t from = thread.space->system_call_instruction + system_call_code.size();
   const std::uint64_t size = sizeof(thread_slot);
   if (future.allows({SYS_mremap, {end_ - page_size, page_size, size + 2 * page_size}, from}) &&

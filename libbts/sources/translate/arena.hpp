@@ -65,7 +65,7 @@ class arena {
   void return_track(track& unused) { free_tracks_.push_back(&unused); }
 
   // Sets slots aside for threads to come, if `future` would not let us add them then.
-  void prepare_for(traced_thread& thread, const call_policy& future);
+  void prepare_for(traced_thread& thread, const syscall_policy& future);
 
   // Whether it has more than its share of this much address space.
   [[nodiscard]] bool exceeds_share_of(std::uint64_t limit) const;

@@ -69,7 +69,7 @@ std::uint32_t code_cache::target_number(std::uint64_t address) {
 offset code_cache::translate(pid_t tid, std::uint64_t pc, stage came_by,
                              std::uint32_t rseq_signature) {
   if (entries_[pc].body == offset::none) {
-    const code_region* mapping = space_.code.find_or_refresh(tid, pc);
+    const code_area* mapping = space_.code.find_or_refresh(tid, pc);
     if (mapping == nullptr) return offset::none;
     add_region(*mapping, pc, came_by, rseq_signature,
                mapping->can_change ? changing_budget : usual_budget);
@@ -89,7 +89,7 @@ offset code_cache::answer(question asked, std::uint64_t subject, std::uint32_t r
   const point searching{.state = stage::searching, .pc = subject};
   const point* found =
       asked == question::link ? locate(memory_.address(static_cast<offset>(subject))) : &searching;
-  const code_region* mapping = found != nullptr ? space_.code.find(found->pc) : nullptr;
+  const code_area* mapping = found != nullptr ? space_.code.find(found->pc) : nullptr;
   if (mapping == nullptr || mapping->may_differ || is_full()) return mailbox_.refusal(asked);
 
   const point at = *found;  // Translating moves the points.
@@ -101,7 +101,7 @@ offset code_cache::answer(question asked, std::uint64_t subject, std::uint32_t r
   return at.state == stage::calling ? known.call : known.jump;
 }
 
-void code_cache::add_region(const code_region& mapping, std::uint64_t root, stage came_by,
+void code_cache::add_region(const code_area& mapping, std::uint64_t root, stage came_by,
                             std::uint32_t rseq_signature, std::size_t wanted_budget) {
   const auto is_translated = [this](std::uint64_t pc) {
     const entry* known = entries_.find(pc);

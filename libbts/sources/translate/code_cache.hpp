@@ -4,9 +4,9 @@
 #include <set>
 
 #include "sources/translate/address_map.hpp"
-#include "sources/translate/call_gate.hpp"
 #include "sources/translate/mailbox.hpp"
 #include "sources/translate/region_plan.hpp"
+#include "sources/translate/syscall_gate.hpp"
 #include "sources/translate/target_lookup.hpp"
 #include "sources/translate/thread_buffer.hpp"
 
@@ -92,7 +92,7 @@ class code_cache {
   edge_table& edges() { return edges_; }
   target_lookup& lookup() { return lookup_; }
   [[nodiscard]] const mailbox& mail() const { return mailbox_; }
-  [[nodiscard]] const call_gate& gate() const { return gate_; }
+  [[nodiscard]] const syscall_gate& gate() const { return gate_; }
 
  private:
   struct region {
@@ -113,7 +113,7 @@ class code_cache {
   };
 
   [[nodiscard]] std::size_t region_budget() const;
-  void add_region(const code_region& mapping, std::uint64_t root, stage came_by,
+  void add_region(const code_area& mapping, std::uint64_t root, stage came_by,
                   std::uint32_t rseq_signature, std::size_t wanted_budget);
   const entry& add_ways_in(std::uint64_t pc, stage came_by);
   void add_adapter(std::uint64_t target, std::optional<way> by);
@@ -128,7 +128,7 @@ class code_cache {
   edge_table edges_;
   target_lookup lookup_;
   mailbox mailbox_;
-  call_gate gate_;
+  syscall_gate gate_;
   region_plan plan_;
   emitted_region emitted_;
 

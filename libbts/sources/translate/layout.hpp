@@ -15,7 +15,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "sources/finished_call.hpp"
+#include "sources/finished_syscall.hpp"
 #include "support/address_range.hpp"
 
 namespace bts::translate {
@@ -40,12 +40,12 @@ constexpr std::uint32_t operator-(offset later, offset earlier) {
   return bytes_before(later) - bytes_before(earlier);
 }
 
-// What the call gate looks at. The tracer changes it while threads read it; see call_rules.hpp.
-struct call_tables {
+// What the call gate looks at. The tracer changes it while threads read it; see syscall_rules.hpp.
+struct syscall_tables {
   static constexpr std::size_t known_calls = 512;  // Those of the x32 ABI begin here.
   static constexpr std::size_t most_entries = 440;
 
-  std::uint8_t rules[known_calls];  // A call_rule for each number.
+  std::uint8_t rules[known_calls];  // A syscall_rule for each number.
   std::uint64_t range_count;
   address_range ranges[most_entries];  // They cover all code, and the arena.
   std::uint64_t inode_count;           // More than most_entries stands for every file.
@@ -61,8 +61,8 @@ inline constexpr offset return_table{0};
 inline constexpr offset jump_table = return_table + table_bytes;
 // From here to the threads' slots the program can read and execute, but not write.
 inline constexpr offset search_table = jump_table + table_bytes;
-inline constexpr offset call_tables_start = search_table + table_bytes;
-inline constexpr offset cache_start = call_tables_start + page_ceiling(sizeof(call_tables));
+inline constexpr offset syscall_tables_start = search_table + table_bytes;
+inline constexpr offset cache_start = syscall_tables_start + page_ceiling(sizeof(syscall_tables));
 
 // As the translated code logs a branch. Both numbers index tables that the tracer keeps.
 struct alignas(8) raw_record {
@@ -114,29 +114,29 @@ struct control_block {
 };
 
 // As the gate logs a call that is_noteworthy().
-struct raw_call {
+struct raw_syscall {
   std::uint64_t position;  // As in the control block.
   std::uint32_t number;
   std::uint32_t descriptor;
   std::int64_t result;
-  std::uint64_t output_start;  // What call_journal::output_end was before its bytes.
+  std::uint64_t output_start;  // What syscall_journal::output_end was before its bytes.
 };
 
 // Storing the count is what makes an entry count. Entry `n` is at `n` modulo the size.
 template <std::size_t Size>
-struct raw_call_ring {
+struct raw_syscall_ring {
   static constexpr std::size_t size = Size;
   std::uint64_t count;
-  raw_call entries[Size];
+  raw_syscall entries[Size];
 };
 
 // The newest noteworthy calls since the thread last stopped.
-struct call_journal {
-  raw_call_ring<64> failures;
+struct syscall_journal {
+  raw_syscall_ring<64> failures;
   // Counts all bytes ever put into `output`, which is a ring too. The bytes of one call are never
   // split: the rest of the ring is skipped if they don't fit.
   std::uint64_t output_end;
-  raw_call_ring<512> writes;
+  raw_syscall_ring<512> writes;
   std::uint8_t output[8 * most_output_bytes];
 };
 
@@ -145,7 +145,7 @@ struct call_journal {
 // never checks.
 struct thread_slot {
   control_block control;
-  call_journal journal;
+  syscall_journal journal;
   alignas(page_size) raw_record records[1 << 14];
 };
 

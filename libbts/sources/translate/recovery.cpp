@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "sources/translate/recovery.hpp"
 
-#include "sources/translate/call_gate.hpp"
+#include "sources/translate/syscall_gate.hpp"
 
 namespace bts::translate {
 namespace {

@@ -60,7 +60,7 @@ bool is_direct_jump(const planned_instruction& planned) {
 
 }  // namespace
 
-const code_pages::window& code_pages::around(std::uint64_t pc, const code_region& mapping,
+const code_pages::window& code_pages::around(std::uint64_t pc, const code_area& mapping,
                                              const process_memory& memory,
                                              std::uint32_t rseq_signature) {
   std::unique_ptr<window>& slot = windows_[pc / page_size % windows_.size()];
@@ -95,7 +95,7 @@ bool planned_instruction::goes_on() const {
          (decoded.effect != flow::branch || decoded.kind == branch_kind::conditional || is_call());
 }
 
-void region_plan::build(address_space& space, const code_region& mapping, std::uint64_t root,
+void region_plan::build(address_space& space, const code_area& mapping, std::uint64_t root,
                         const limits& bounds) {
   space_ = &space;
   mapping_ = &mapping;

@@ -26,7 +26,7 @@ class code_pages {
   };
 
   // The result is valid until the next call.
-  const window& around(std::uint64_t pc, const code_region& mapping, const process_memory& memory,
+  const window& around(std::uint64_t pc, const code_area& mapping, const process_memory& memory,
                        std::uint32_t rseq_signature);
   void forget(address_range changed);
 
@@ -75,7 +75,7 @@ class region_plan {
     std::uint32_t rseq_signature;
   };
 
-  void build(address_space& space, const code_region& mapping, std::uint64_t root,
+  void build(address_space& space, const code_area& mapping, std::uint64_t root,
              const limits& bounds);
 
   void code_changed(address_range range) { pages_.forget(range); }
@@ -95,7 +95,7 @@ class region_plan {
   void mark_entries();
 
   address_space* space_ = nullptr;
-  const code_region* mapping_ = nullptr;
+  const code_area* mapping_ = nullptr;
   const limits* bounds_ = nullptr;
 
   // Kept from one region to the next, to spare the allocator.

@@ -11,7 +11,7 @@
 namespace bts::translate {
 namespace {
 
-constexpr call_arguments memfd_arguments = {0, MFD_CLOEXEC | MFD_ALLOW_SEALING};
+constexpr syscall_arguments memfd_arguments = {0, MFD_CLOEXEC | MFD_ALLOW_SEALING};
 
 result<shared_view> adopt_mapping(void* data, std::uint64_t size) {
   if (data == MAP_FAILED) return errno_error("can't map the memory shared with it");
@@ -46,7 +46,7 @@ result<shared_view> share_memfd(pid_t tid, injector& calls, const sharing_reques
   }
   BTS_TRY(calls.check("close", SYS_close, {}));
   const std::uint8_t name[] = "btstrace";
-  call_arguments arguments = memfd_arguments;
+  syscall_arguments arguments = memfd_arguments;
   arguments[0] = BTS_TRY(calls.lend_stack(name));
   const std::uint64_t descriptor = BTS_TRY(calls.call("memfd_create", SYS_memfd_create, arguments));
   auto view = map_memfd(tid, calls, descriptor, wanted);
@@ -65,9 +65,9 @@ result<void> attach_segment(pid_t tid, injector& calls, int segment,
   settings.shm_perm.uid = owner.st_uid;
   shmctl(segment, IPC_SET, &settings);
 
-  const call_arguments unmap_rest{wanted.address + wanted.mapped_bytes,
-                                  wanted.total_bytes - wanted.mapped_bytes};
-  const call_arguments protect{wanted.address, wanted.mapped_bytes, PROT_READ | PROT_EXEC};
+  const syscall_arguments unmap_rest{wanted.address + wanted.mapped_bytes,
+                                     wanted.total_bytes - wanted.mapped_bytes};
+  const syscall_arguments protect{wanted.address, wanted.mapped_bytes, PROT_READ | PROT_EXEC};
   BTS_TRY(calls.check("munmap", SYS_munmap, unmap_rest));
   BTS_TRY(calls.check("mprotect", SYS_mprotect, protect));
   BTS_TRY(calls.call("shmat", SYS_shmat,

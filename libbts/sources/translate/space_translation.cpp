@@ -37,7 +37,7 @@ void space_translation::make_room(traced_thread& thread) {
   cache_.flush();
 }
 
-void space_translation::prepare_for(traced_thread& thread, const call_policy& future) {
+void space_translation::prepare_for(traced_thread& thread, const syscall_policy& future) {
   memory_->prepare_for(thread, future);
   rules_.obey(future);
 }

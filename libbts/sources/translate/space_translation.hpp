@@ -4,8 +4,8 @@
 #include <map>
 #include <memory>
 
-#include "sources/translate/call_rules.hpp"
 #include "sources/translate/code_cache.hpp"
+#include "sources/translate/syscall_rules.hpp"
 #include "sources/translate/thread_buffer.hpp"
 
 namespace bts::translate {
@@ -30,7 +30,7 @@ class space_translation final : public space_extension {
   // Whether a system call would map over the arena, or change it.
   [[nodiscard]] bool is_in_the_way(const system_call& call) const;
   // `thread` is about to install a seccomp filter, after which it has the policy `future`.
-  void prepare_for(traced_thread& thread, const call_policy& future);
+  void prepare_for(traced_thread& thread, const syscall_policy& future);
   // `thread` is about to set this limit on the address space.
   void keep_within(traced_thread& thread, std::uint64_t limit);
   // Once withdrawn, it is of no more use, and its buffers are gone.
@@ -47,7 +47,7 @@ class space_translation final : public space_extension {
  private:
   std::unique_ptr<arena> memory_;
   code_tracker& code_;
-  call_rules rules_;
+  syscall_rules rules_;
   code_cache cache_;
   std::map<const record_log*, thread_buffer> buffers_;
   bool withdrawn_ = false;

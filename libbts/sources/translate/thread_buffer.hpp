@@ -62,7 +62,7 @@ class thread_buffer final : public backlog {
 
   [[nodiscard]] std::uint64_t control_address() const { return slot_.address; }
   [[nodiscard]] control_block& control() const { return slot_.data->control; }
-  [[nodiscard]] call_journal& journal() const { return slot_.data->journal; }
+  [[nodiscard]] syscall_journal& journal() const { return slot_.data->journal; }
   // The sequence number of the record at a position of the present lap.
   sequence_number sequence_at(std::uint64_t position);
 

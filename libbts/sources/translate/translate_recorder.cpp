@@ -161,7 +161,7 @@ result<void> translate_recorder::step_natively() {
       space_->withdraw(thread_);
     } else if (const auto limit = address_space_limit_set_by(call, thread_)) {
       space_->keep_within(thread_, *limit);
-    } else if (call_policy future = thread_.policy; future.note(call, thread_.space->memory)) {
+    } else if (syscall_policy future = thread_.policy; future.note(call, thread_.space->memory)) {
       if (!future.allows_any(SYS_mremap)) buffer_->take_track(thread_);
       space_->prepare_for(thread_, future);
     }
@@ -322,7 +322,7 @@ void translate_recorder::serve_trap(const recovered& found, std::uint64_t addres
   if (found.state == stage::native) {
     departure_.must_step = true;
     // What it could not translate may have been rewritten since.
-    const code_region* mapping = thread_.space->code.find(pc);
+    const code_area* mapping = thread_.space->code.find(pc);
     if (mapping != nullptr && mapping->can_change) cache.invalidate_around(at);
   }
   if (found.state == stage::stale) cache.invalidate_around(at);

@@ -16,12 +16,12 @@ namespace bts {
 // Of one call's output, only so much of the end is kept.
 inline constexpr std::size_t most_output_bytes = 4096;
 
-struct finished_call {
+struct finished_syscall {
   long number = -1;
   int descriptor = 0;            // Its first argument, which for a write is 1 or 2.
   long result = 0;               // The errno negated, or how much was written.
   sequence_number sequence = 0;  // It came after record `sequence - 1` and before `sequence`.
-  std::span<const std::uint8_t> output;  // Valid during traced_thread::note_call().
+  std::span<const std::uint8_t> output;  // Valid during traced_thread::note_syscall().
 };
 
 // Whether the call failed, or is a write or writev that reached standard output or error. A call

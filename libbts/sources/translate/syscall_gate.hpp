@@ -16,7 +16,7 @@
 
 namespace bts::translate {
 
-class call_gate {
+class syscall_gate {
  public:
   // Emits the routine.
   void reset(assembler& out);
@@ -38,11 +38,11 @@ void recover_from_gate(registers& regs, stage state, const control_block& contro
 // The follow-up of a call that has returned, by the tracer. The thread has its own registers.
 void follow_up_call(traced_thread& thread, thread_buffer& buffer);
 
-// Passes what is new in a thread's journal to traced_thread::note_call().
+// Passes what is new in a thread's journal to traced_thread::note_syscall().
 class journal_reader {
  public:
   // Whatever an earlier thread has left in the journal is skipped.
-  void start(const call_journal& journal);
+  void start(const syscall_journal& journal);
   // The thread may be running. It must be called before each new lap.
   void read(traced_thread& thread, thread_buffer& buffer);
 

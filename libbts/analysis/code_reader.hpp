@@ -26,9 +26,9 @@ struct fetched_instruction {
 };
 
 // Decodes the code that one record saw, and notes how long what it has read stays the same.
-class line_reader {
+class code_reader {
  public:
-  line_reader(resolver::implementation& code, thread_id thread, sequence_number sequence)
+  code_reader(resolver::implementation& code, thread_id thread, sequence_number sequence)
       : code_(code), thread_(thread), sequence_(sequence) {}
 
   // Takes 64-bit code for 32-bit code, and the other way round.

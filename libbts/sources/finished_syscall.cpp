@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-#include "sources/finished_call.hpp"
+#include "sources/finished_syscall.hpp"
 
 #include <sys/uio.h>
 #include <unistd.h>

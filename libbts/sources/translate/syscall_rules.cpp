@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-#include "sources/translate/call_rules.hpp"
+#include "sources/translate/syscall_rules.hpp"
 
 #include <sys/resource.h>
 
@@ -13,58 +13,59 @@ void publish(std::uint64_t& word, std::uint64_t value) {
   __atomic_store_n(&word, value, __ATOMIC_RELEASE);
 }
 
-bool opens_file(call_rule rule) {
-  return rule == call_rule::open || rule == call_rule::open_at || rule == call_rule::open_any;
+bool opens_file(syscall_rule rule) {
+  return rule == syscall_rule::open || rule == syscall_rule::open_at ||
+         rule == syscall_rule::open_any;
 }
 
 }  // namespace
 
-call_rule usual_rule(long number) {
+syscall_rule usual_rule(long number) {
   switch (number) {
     case SYS_write:
     case SYS_writev:
-      return call_rule::write;
+      return syscall_rule::write;
     case SYS_mmap:
-      return call_rule::map;
+      return syscall_rule::map;
     case SYS_mprotect:
     case SYS_pkey_mprotect:
-      return call_rule::protect;
+      return syscall_rule::protect;
     case SYS_mremap:
-      return call_rule::remap;
+      return syscall_rule::remap;
     case SYS_munmap:
     case SYS_madvise:
-      return call_rule::touch_range;
+      return syscall_rule::touch_range;
     case SYS_open:
-      return call_rule::open;
+      return syscall_rule::open;
     case SYS_openat:
     case SYS_open_by_handle_at:
-      return call_rule::open_at;
+      return syscall_rule::open_at;
     case SYS_openat2:
     case SYS_creat:
     case SYS_pidfd_getfd:
-      return call_rule::open_any;
+      return syscall_rule::open_any;
     case SYS_rt_sigaction:
-      return call_rule::set_action;
+      return syscall_rule::set_action;
     case SYS_rt_sigprocmask:
-      return call_rule::set_mask;
+      return syscall_rule::set_mask;
     case SYS_ptrace:
-      return call_rule::trace;
+      return syscall_rule::trace;
     case SYS_setrlimit:
-      return call_rule::set_limit;
+      return syscall_rule::set_limit;
     case SYS_prlimit64:
-      return call_rule::set_limit_of;
+      return syscall_rule::set_limit_of;
     case SYS_rt_sigpending:
     case SYS_rt_sigtimedwait:
     case SYS_rt_sigsuspend:
     case SYS_pselect6:
     case SYS_io_pgetevents:
-      return call_rule::use_mask;
+      return syscall_rule::use_mask;
     case SYS_ppoll:
-      return call_rule::use_mask_in_fourth;
+      return syscall_rule::use_mask_in_fourth;
     case SYS_epoll_pwait:
     case SYS_epoll_pwait2:
     case SYS_io_uring_enter:
-      return call_rule::use_mask_in_fifth;
+      return syscall_rule::use_mask_in_fifth;
     case SYS_shmat:
     case SYS_shmdt:
     case SYS_remap_file_pages:
@@ -82,41 +83,41 @@ call_rule usual_rule(long number) {
     case SYS_seccomp:
     case SYS_rseq:
     case SYS_membarrier:
-      return call_rule::stop;
+      return syscall_rule::stop;
     default:
-      return number >= 0 && number < long{call_tables::known_calls} ? call_rule::pass
-                                                                    : call_rule::stop;
+      return number >= 0 && number < long{syscall_tables::known_calls} ? syscall_rule::pass
+                                                                       : syscall_rule::stop;
   }
 }
 
-call_rules::call_rules(const arena& memory)
-    : tables_(*reinterpret_cast<call_tables*>(memory.data(call_tables_start))) {
-  for (long number = 0; number < long{call_tables::known_calls}; ++number) {
+syscall_rules::syscall_rules(const arena& memory)
+    : tables_(*reinterpret_cast<syscall_tables*>(memory.data(syscall_tables_start))) {
+  for (long number = 0; number < long{syscall_tables::known_calls}; ++number) {
     tables_.rules[number] = static_cast<std::uint8_t>(usual_rule(number));
   }
   guard_range(memory.reserved_range());
 }
 
-void call_rules::obey(const call_policy& policy) {
+void syscall_rules::obey(const syscall_policy& policy) {
   const bool can_look_at_files = policy.allows_any(SYS_fstat);
-  for (long number = 0; number < long{call_tables::known_calls}; ++number) {
-    const call_rule rule = usual_rule(number);
+  for (long number = 0; number < long{syscall_tables::known_calls}; ++number) {
+    const syscall_rule rule = usual_rule(number);
     if (policy.may_kill(number) || (opens_file(rule) && !can_look_at_files) ||
-        (rule == call_rule::set_mask && !policy.allows_any(number))) {
-      __atomic_store_n(&tables_.rules[number], static_cast<std::uint8_t>(call_rule::stop),
+        (rule == syscall_rule::set_mask && !policy.allows_any(number))) {
+      __atomic_store_n(&tables_.rules[number], static_cast<std::uint8_t>(syscall_rule::stop),
                        __ATOMIC_RELAXED);
     }
   }
 }
 
-void call_rules::guard(address_range code, const file_identity& file) {
+void syscall_rules::guard(address_range code, const file_identity& file) {
   guard_range(code);
   if (file.inode != 0) guard_inode(file.inode);
 }
 
 // The range joins an entry that it touches, or gets one of its own. Failing that, the nearest entry
 // grows to cover it, and what lies between.
-void call_rules::guard_range(address_range code) {
+void syscall_rules::guard_range(address_range code) {
   const auto distance = [&](const address_range& entry) -> std::uint64_t {
     if (entry.empty()) return 1;  // No two ranges of pages are that near.
     const std::uint64_t gap_end = std::max(entry.start, code.start);
@@ -124,7 +125,8 @@ void call_rules::guard_range(address_range code) {
   };
   const std::span entries(tables_.ranges, tables_.range_count);
   const auto nearest = std::ranges::min_element(entries, {}, distance);
-  if (entries.empty() || (distance(*nearest) > 1 && entries.size() < call_tables::most_entries)) {
+  if (entries.empty() ||
+      (distance(*nearest) > 1 && entries.size() < syscall_tables::most_entries)) {
     tables_.ranges[entries.size()] = code;
     publish(tables_.range_count, entries.size() + 1);
     return;
@@ -133,16 +135,16 @@ void call_rules::guard_range(address_range code) {
   publish(nearest->end, std::max(nearest->end, code.end));
 }
 
-void call_rules::guard_inode(std::uint64_t inode) {
-  if (tables_.inode_count > call_tables::most_entries) return;
+void syscall_rules::guard_inode(std::uint64_t inode) {
+  if (tables_.inode_count > syscall_tables::most_entries) return;
   const std::span known(tables_.inodes, tables_.inode_count);
   if (std::ranges::find(known, inode) != known.end()) return;
-  if (known.size() < call_tables::most_entries) tables_.inodes[known.size()] = inode;
+  if (known.size() < syscall_tables::most_entries) tables_.inodes[known.size()] = inode;
   publish(tables_.inode_count, known.size() + 1);
 }
 
 // The first entry is the arena's.
-void call_rules::stop_guarding(address_range gone, const code_tracker& code) {
+void syscall_rules::stop_guarding(address_range gone, const code_tracker& code) {
   for (address_range& entry : std::span(tables_.ranges, tables_.range_count).subspan(1)) {
     if (entry.overlaps(gone) && !code.overlaps(entry)) publish(entry.end, 0);
   }
@@ -150,13 +152,13 @@ void call_rules::stop_guarding(address_range gone, const code_tracker& code) {
 
 bool is_harmless(const system_call& call, const traced_thread& thread) {
   if (thread.policy.kills(call)) return false;
-  const call_rule rule = usual_rule(call.number);
-  if (rule >= call_rule::map && rule <= call_rule::touch_range) {
+  const syscall_rule rule = usual_rule(call.number);
+  if (rule >= syscall_rule::map && rule <= syscall_rule::touch_range) {
     const auto touched = ranges_touched(call);
     const code_tracker& code = thread.space->code;
     return !may_add_code(call) && !code.overlaps(touched[0]) && !code.overlaps(touched[1]);
   }
-  return rule == call_rule::pass || (opens_file(rule) && !may_open_for_writing(call));
+  return rule == syscall_rule::pass || (opens_file(rule) && !may_open_for_writing(call));
 }
 
 std::optional<std::uint64_t> address_space_limit_set_by(const system_call& call,

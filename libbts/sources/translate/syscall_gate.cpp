@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-#include "sources/translate/call_gate.hpp"
+#include "sources/translate/syscall_gate.hpp"
 
 #include <fcntl.h>
 #include <sys/mman.h>
@@ -8,8 +8,8 @@
 #include <algorithm>
 #include <atomic>
 
-#include "sources/translate/call_rules.hpp"
 #include "sources/translate/routine.hpp"
+#include "sources/translate/syscall_rules.hpp"
 
 namespace bts::translate {
 namespace {
@@ -17,7 +17,7 @@ namespace {
 // Where a field is, from gs.
 #define BTS_CONTROL(name) offsetof(control_block, name)
 #define BTS_FRAME(name) (offsetof(control_block, call) + offsetof(gate_frame, name))
-#define BTS_JOURNAL(name) (offsetof(thread_slot, journal) + offsetof(call_journal, name))
+#define BTS_JOURNAL(name) (offsetof(thread_slot, journal) + offsetof(syscall_journal, name))
 
 constexpr unsigned direction_flag_bit = 10;
 constexpr unsigned overflow_flag_bit = 11;
@@ -61,7 +61,7 @@ class gate_writer : public routine {
   }
 
   // With the rule in ecx.
-  void on_rule(call_rule rule, const Xbyak::Label& target) {
+  void on_rule(syscall_rule rule, const Xbyak::Label& target) {
     cmp(ecx, static_cast<int>(rule));
     je(target, T_NEAR);
   }
@@ -77,26 +77,26 @@ class gate_writer : public routine {
     mark(stage::gate_deciding);
   }
 
-  // Leaves r10 pointing to the call_tables. The checks may clobber only rax, rcx, r10 and r11.
+  // Leaves r10 pointing to the syscall_tables. The checks may clobber only rax, rcx, r10 and r11.
   void look_up_rule() {
     mov(eax, field32(BTS_FRAME(rax)));
-    cmp(eax, call_tables::known_calls);
+    cmp(eax, syscall_tables::known_calls);
     jae(stop_, T_NEAR);
     cmp(field(BTS_FRAME(stops_all)), 0);
     jne(stop_, T_NEAR);
-    mov(r10, address(call_tables_start));
-    movzx(ecx, byte[r10 + rax + offsetof(call_tables, rules)]);
+    mov(r10, address(syscall_tables_start));
+    movzx(ecx, byte[r10 + rax + offsetof(syscall_tables, rules)]);
     mov(field(BTS_FRAME(rule)), rcx);
-    on_rule(call_rule::pass, call_);
-    on_rule(call_rule::write, call_);
+    on_rule(syscall_rule::pass, call_);
+    on_rule(syscall_rule::write, call_);
   }
 
   void check_memory_calls() {
     Xbyak::Label map, protect, remap, range, next_range, others;
-    on_rule(call_rule::map, map);
-    on_rule(call_rule::protect, protect);
-    on_rule(call_rule::remap, remap);
-    on_rule(call_rule::touch_range, range);
+    on_rule(syscall_rule::map, map);
+    on_rule(syscall_rule::protect, protect);
+    on_rule(syscall_rule::remap, remap);
+    on_rule(syscall_rule::touch_range, range);
     jmp(others, T_NEAR);
 
     L(remap);
@@ -117,13 +117,13 @@ class gate_writer : public routine {
     mov(r11, rdi);
     add(r11, rsi);  // Its end.
     jc(stop_, T_NEAR);
-    imul(rax, qword[r10 + offsetof(call_tables, range_count)], sizeof(address_range));
+    imul(rax, qword[r10 + offsetof(syscall_tables, range_count)], sizeof(address_range));
     L(next_range);
     sub(rax, sizeof(address_range));
     jb(call_, T_NEAR);
-    cmp(rdi, qword[r10 + rax + offsetof(call_tables, ranges) + offsetof(address_range, end)]);
+    cmp(rdi, qword[r10 + rax + offsetof(syscall_tables, ranges) + offsetof(address_range, end)]);
     jae(next_range);
-    cmp(r11, qword[r10 + rax + offsetof(call_tables, ranges) + offsetof(address_range, start)]);
+    cmp(r11, qword[r10 + rax + offsetof(syscall_tables, ranges) + offsetof(address_range, start)]);
     jbe(next_range);
     jmp(stop_, T_NEAR);
     L(others);
@@ -131,11 +131,11 @@ class gate_writer : public routine {
 
   void check_signal_calls() {
     Xbyak::Label action, mask, fourth, fifth, uses_mask, has_new_set, others;
-    on_rule(call_rule::set_mask, mask);
-    on_rule(call_rule::set_action, action);
-    on_rule(call_rule::use_mask, uses_mask);
-    on_rule(call_rule::use_mask_in_fourth, fourth);
-    on_rule(call_rule::use_mask_in_fifth, fifth);
+    on_rule(syscall_rule::set_mask, mask);
+    on_rule(syscall_rule::set_action, action);
+    on_rule(syscall_rule::use_mask, uses_mask);
+    on_rule(syscall_rule::use_mask_in_fourth, fourth);
+    on_rule(syscall_rule::use_mask_in_fifth, fifth);
     jmp(others, T_NEAR);
 
     L(action);
@@ -189,12 +189,12 @@ class gate_writer : public routine {
 
   void check_other_calls() {
     Xbyak::Label open, open_at, limit, limit_of, trace;
-    on_rule(call_rule::open_at, open_at);
-    on_rule(call_rule::open, open);
-    on_rule(call_rule::open_any, call_);
-    on_rule(call_rule::set_limit, limit);
-    on_rule(call_rule::set_limit_of, limit_of);
-    on_rule(call_rule::trace, trace);
+    on_rule(syscall_rule::open_at, open_at);
+    on_rule(syscall_rule::open, open);
+    on_rule(syscall_rule::open_any, call_);
+    on_rule(syscall_rule::set_limit, limit);
+    on_rule(syscall_rule::set_limit_of, limit_of);
+    on_rule(syscall_rule::trace, trace);
     L(stop_);
     mark(stage::filtered);
     hlt();
@@ -227,7 +227,7 @@ class gate_writer : public routine {
   offset make_call() {
     const offset pass = here();
     L(pass_);
-    mov(field(BTS_FRAME(rule)), static_cast<int>(call_rule::pass));
+    mov(field(BTS_FRAME(rule)), static_cast<int>(syscall_rule::pass));
     L(call_);
     mov(rax, field(BTS_FRAME(flags)));
     restore_flags();
@@ -239,14 +239,14 @@ class gate_writer : public routine {
     mov(field(BTS_CONTROL(r11)), r11);
     mark(stage::gate_following_up);
     mov(ecx, field32(BTS_FRAME(rule)));
-    on_rule(call_rule::set_mask, mask_set_);
+    on_rule(syscall_rule::set_mask, mask_set_);
     cmp(rax, -4095);
     jae(failed_, T_NEAR);
-    on_rule(call_rule::pass, done_);
-    on_rule(call_rule::write, written_);
-    on_rule(call_rule::open, opened_);
-    on_rule(call_rule::open_at, opened_);
-    on_rule(call_rule::open_any, opened_);
+    on_rule(syscall_rule::pass, done_);
+    on_rule(syscall_rule::write, written_);
+    on_rule(syscall_rule::open, opened_);
+    on_rule(syscall_rule::open_at, opened_);
+    on_rule(syscall_rule::open_any, opened_);
     jmp(done_, T_NEAR);
     L(leave_to_tracer_);
     hlt();
@@ -292,15 +292,15 @@ class gate_writer : public routine {
     cmp(field(file + offsetof(struct stat, st_blksize)), 1024);
     je(leave_to_tracer_, T_NEAR);
     L(is_not_proc);
-    mov(r10, address(call_tables_start));
-    mov(rax, qword[r10 + offsetof(call_tables, inode_count)]);
-    cmp(rax, call_tables::most_entries);
+    mov(r10, address(syscall_tables_start));
+    mov(rax, qword[r10 + offsetof(syscall_tables, inode_count)]);
+    cmp(rax, syscall_tables::most_entries);
     ja(leave_to_tracer_, T_NEAR);
     mov(rcx, field(file + offsetof(struct stat, st_ino)));
     L(next_inode);
     sub(rax, 1);
     jb(done_, T_NEAR);
-    cmp(rcx, qword[r10 + rax * 8 + offsetof(call_tables, inodes)]);
+    cmp(rcx, qword[r10 + rax * 8 + offsetof(syscall_tables, inodes)]);
     jne(next_inode);
     jmp(leave_to_tracer_, T_NEAR);
   }
@@ -312,16 +312,16 @@ class gate_writer : public routine {
     mov(rax, field(ring + offsetof(Ring, count)));
     mov(ecx, eax);
     and_(ecx, Ring::size - 1);
-    imul(ecx, ecx, sizeof(raw_call));
+    imul(ecx, ecx, sizeof(raw_syscall));
     mov(rdx, field(BTS_CONTROL(position)));
-    mov(field(rcx + entries + offsetof(raw_call, position)), rdx);
+    mov(field(rcx + entries + offsetof(raw_syscall, position)), rdx);
     mov(edx, field32(BTS_FRAME(rax)));
-    mov(field32(rcx + entries + offsetof(raw_call, number)), edx);
+    mov(field32(rcx + entries + offsetof(raw_syscall, number)), edx);
     mov(edx, field32(BTS_FRAME(rdi)));
-    mov(field32(rcx + entries + offsetof(raw_call, descriptor)), edx);
+    mov(field32(rcx + entries + offsetof(raw_syscall, descriptor)), edx);
     mov(rdx, field(BTS_FRAME(result)));
-    mov(field(rcx + entries + offsetof(raw_call, result)), rdx);
-    mov(field(rcx + entries + offsetof(raw_call, output_start)), r10);
+    mov(field(rcx + entries + offsetof(raw_syscall, result)), rdx);
+    mov(field(rcx + entries + offsetof(raw_syscall, output_start)), r10);
     inc(rax);
     mov(field(ring + offsetof(Ring, count)), rax);
     finish();
@@ -329,12 +329,12 @@ class gate_writer : public routine {
 
   void log_failure() {
     L(failed_);
-    add_entry<decltype(call_journal::failures)>(BTS_JOURNAL(failures));
+    add_entry<decltype(syscall_journal::failures)>(BTS_JOURNAL(failures));
   }
 
   // Copies the last rdx of the rax bytes that were written, from the iovecs at r8 to rdi.
   void log_output() {
-    constexpr std::uint32_t ring_bytes = sizeof(call_journal::output);
+    constexpr std::uint32_t ring_bytes = sizeof(syscall_journal::output);
     Xbyak::Label fits, next_piece;
     L(written_);
     lea(ecx, ptr[rdi - STDOUT_FILENO]);
@@ -386,7 +386,7 @@ class gate_writer : public routine {
     rep();
     movsb();
     jnz(next_piece);
-    add_entry<decltype(call_journal::writes)>(BTS_JOURNAL(writes));
+    add_entry<decltype(syscall_journal::writes)>(BTS_JOURNAL(writes));
   }
 
   void go_on() {
@@ -411,11 +411,11 @@ class gate_writer : public routine {
 
 // Appends the entries of a ring that are new since `read`, and were not overwritten meanwhile.
 template <typename Ring>
-void take_entries(const Ring& ring, std::uint64_t& read, std::vector<raw_call>& out) {
+void take_entries(const Ring& ring, std::uint64_t& read, std::vector<raw_syscall>& out) {
   const std::uint64_t count = __atomic_load_n(&ring.count, __ATOMIC_ACQUIRE);
   for (std::uint64_t age = std::min(count - std::exchange(read, count), Ring::size); age > 0;
        --age) {
-    const raw_call entry = ring.entries[(count - age) % Ring::size];
+    const raw_syscall entry = ring.entries[(count - age) % Ring::size];
     std::atomic_thread_fence(std::memory_order_acquire);
     if (__atomic_load_n(&ring.count, __ATOMIC_RELAXED) - (count - age) < Ring::size) {
       out.push_back(entry);
@@ -425,7 +425,7 @@ void take_entries(const Ring& ring, std::uint64_t& read, std::vector<raw_call>& 
 
 }  // namespace
 
-void call_gate::reset(assembler& out) {
+void syscall_gate::reset(assembler& out) {
   entry_ = out.here();
   pass_ = gate_writer(out).write();
 }
@@ -436,7 +436,7 @@ void call_gate::reset(assembler& out) {
 //         mov gs:[call.resume], r10
 //         jmp gate
 //     1:
-void call_gate::emit_call(assembler& out, std::uint64_t pc) const {
+void syscall_gate::emit_call(assembler& out, std::uint64_t pc) const {
   out.mark(stage::before, pc);
   out.set(reg::r10, pc);
   out.store(BTS_FRAME(pc), reg::r10);
@@ -480,7 +480,7 @@ void follow_up_call(traced_thread& thread, thread_buffer& buffer) {
   gate_frame& frame = buffer.control().call;
   system_call call = call_about_to_run(regs);
   call.number = static_cast<int>(frame.rax);
-  const long value = call_result(regs, false);
+  const long value = syscall_result(regs, false);
 
   // The mask changes even if the old one can't be stored.
   if (call.number == SYS_rt_sigprocmask && (value == 0 || value == -EFAULT)) {
@@ -497,21 +497,21 @@ void follow_up_call(traced_thread& thread, thread_buffer& buffer) {
   thread.note_if_noteworthy(call, value, buffer.sequence_at(buffer.control().position));
 }
 
-void journal_reader::start(const call_journal& journal) {
+void journal_reader::start(const syscall_journal& journal) {
   failures_read_ = journal.failures.count;
   writes_read_ = journal.writes.count;
 }
 
 void journal_reader::read(traced_thread& thread, thread_buffer& buffer) {
-  const call_journal& journal = buffer.journal();
-  std::vector<raw_call> calls;
+  const syscall_journal& journal = buffer.journal();
+  std::vector<raw_syscall> calls;
   take_entries(journal.failures, failures_read_, calls);
   take_entries(journal.writes, writes_read_, calls);
-  std::ranges::stable_sort(calls, {}, &raw_call::position);
+  std::ranges::stable_sort(calls, {}, &raw_syscall::position);
 
   constexpr std::uint64_t ring_bytes = sizeof journal.output;
   std::array<std::uint8_t, most_output_bytes> copy;
-  for (const raw_call& made : calls) {
+  for (const raw_syscall& made : calls) {
     const system_call call{static_cast<int>(made.number), {made.descriptor}};
     if (!is_noteworthy(call, made.result)) continue;
     const auto output =
@@ -524,8 +524,8 @@ void journal_reader::read(traced_thread& thread, thread_buffer& buffer) {
       if (__atomic_load_n(&journal.output_end, __ATOMIC_RELAXED) - made.output_start > ring_bytes)
         continue;
     }
-    thread.note_call({call.number, static_cast<int>(made.descriptor), made.result,
-                      buffer.sequence_at(made.position), output});
+    thread.note_syscall({call.number, static_cast<int>(made.descriptor), made.result,
+                         buffer.sequence_at(made.position), output});
   }
 }
 

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-#include "analysis/line_reader.hpp"
+#include "analysis/code_reader.hpp"
 
 #include "x86/instruction.hpp"
 
@@ -21,7 +21,7 @@ std::optional<fetched_instruction> try_decoding(std::span<const std::uint8_t> co
 
 }  // namespace
 
-void line_reader::move_to(std::uint64_t address) {
+void code_reader::move_to(std::uint64_t address) {
   state_ = code_.timeline(thread_).at(address, sequence_);
   window_start_ = address;
   window_ = code_.code(thread_, state_, address);
@@ -30,14 +30,14 @@ void line_reader::move_to(std::uint64_t address) {
   if (state_.copy) version_ = mix_words(version_, word_of(state_.copy));
 }
 
-void line_reader::cover(std::uint64_t start, std::uint64_t end) {
+void code_reader::cover(std::uint64_t start, std::uint64_t end) {
   const std::uint64_t last_byte =
       std::min(end, UINT64_MAX - max_instruction_length) + max_instruction_length - 1;
   move_to(start);
   while (state_.mapping && state_.same_until <= last_byte) move_to(state_.same_until);
 }
 
-fetched_instruction line_reader::fetch(std::uint64_t address) {
+fetched_instruction code_reader::fetch(std::uint64_t address) {
   if (address - window_start_ >= window_.size()) move_to(address);
   if (!state_.mapping) return {.status = fetch_status::unmapped};
   const auto found = try_decoding(window_.subspan(address - window_start_), address,
@@ -45,7 +45,7 @@ fetched_instruction line_reader::fetch(std::uint64_t address) {
   return found ? *found : fetch_across_windows(address);
 }
 
-fetched_instruction line_reader::fetch_across_windows(std::uint64_t address) {
+fetched_instruction code_reader::fetch_across_windows(std::uint64_t address) {
   bytes joined;
   while (joined.size() < max_instruction_length) {
     move_to(address + joined.size());

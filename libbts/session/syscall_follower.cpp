@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-#include "session/call_follower.hpp"
+#include "session/syscall_follower.hpp"
 
 #include <sched.h>
 
@@ -29,7 +29,7 @@ bool wanted_our_tracee(const system_call& call) {
 
 }  // namespace
 
-result<void> call_follower::enter() {
+result<void> syscall_follower::enter() {
   address_space& space = *thread_.space;
   const system_call call = read_call_entry(thread_.task, space.memory);
   current_ = {.call = call,
@@ -61,17 +61,17 @@ result<void> call_follower::enter() {
   return {};
 }
 
-result<void> call_follower::catch_up() {
+result<void> syscall_follower::catch_up() {
   const bool is_creating = thread_.is_left_out() && !current_ &&
                            came_by_system_call(thread_.task.regs()) &&
                            creates_task(read_call_entry(thread_.task, thread_.space->memory));
   return is_creating ? enter() : result<void>();
 }
 
-void call_follower::leave(code_events& code) {
-  const call_in_progress made = *std::exchange(current_, std::nullopt);
+void syscall_follower::leave(code_events& code) {
+  const syscall_in_progress made = *std::exchange(current_, std::nullopt);
   const system_call& call = made.call;
-  const long value = call_result(thread_.task.regs(), call.is_32_bit);
+  const long value = syscall_result(thread_.task.regs(), call.is_32_bit);
   if (call.number == SYS_rt_sigreturn) {
     thread_.add_event(signal_returned{call.address, thread_.task.pc()});
     thread_.signals.note_handler_returned();
@@ -90,7 +90,7 @@ void call_follower::leave(code_events& code) {
 }
 
 // Only a call that has moved the program counter, or changed code for others, still matters.
-void call_follower::leave_killed(code_events& code) {
+void syscall_follower::leave_killed(code_events& code) {
   if (!current_) return;
   const system_call& call = current_->call;
   const bool has_returned_from_handler =
@@ -99,7 +99,7 @@ void call_follower::leave_killed(code_events& code) {
 }
 
 // Our traps may have made the kernel forget that the signal is ignored.
-void call_follower::follow_sigaction(const call_in_progress& made) const {
+void syscall_follower::follow_sigaction(const syscall_in_progress& made) const {
   const signal_set bit = signal_bit(static_cast<int>(made.call.arguments[0])) & tracer_signals;
   const std::uint64_t new_action = made.call.arguments[1];
   const std::uint64_t old_action = made.call.arguments[2];
@@ -110,27 +110,27 @@ void call_follower::follow_sigaction(const call_in_progress& made) const {
   if (new_action != 0) ignored = made.ignores_signal ? ignored | bit : ignored & ~bit;
 }
 
-bool call_follower::may_execute() const {
+bool syscall_follower::may_execute() const {
   return current_ && replaces_program(current_->call) && !current_->has_executed;
 }
 
-bool call_follower::has_executed_unseen() const {
+bool syscall_follower::has_executed_unseen() const {
   return may_execute() && thread_.task.pc() != current_->call.address;
 }
 
 // Even an exec that had no stop on the way in, such as one of the x32 ABI, has one on the way out.
-void call_follower::note_executed() {
+void syscall_follower::note_executed() {
   if (!current_) current_ = {.call = {SYS_execve}, .tid = thread_.info.tid};
   current_->has_executed = true;
 }
 
-pid_t call_follower::former_tid() const {
+pid_t syscall_follower::former_tid() const {
   return current_ && current_->has_executed ? current_->tid : 0;
 }
 
 // While it sleeps in vfork, a thread has nothing of ours in it and can't be detached. It is made
 // to survive the tracer for that time, so that the tracer need not wait for it in order to leave.
-result<void> call_follower::note_child(pid_t tid) {
+result<void> syscall_follower::note_child(pid_t tid) {
   if (!current_) return {};
   current_->awaits_child = false;
   if (!(current_->clone_flags & CLONE_VFORK)) return {};
@@ -138,7 +138,7 @@ result<void> call_follower::note_child(pid_t tid) {
   return thread_.task.set_options(false);
 }
 
-result<void> call_follower::note_vfork_done() {
+result<void> syscall_follower::note_vfork_done() {
   if (current_) current_->vfork_child = 0;
   return thread_.task.set_options(!thread_.space->runs_in_place);
 }

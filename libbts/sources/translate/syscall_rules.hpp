@@ -7,7 +7,7 @@ namespace bts::translate {
 
 // What the call gate does with a system call of some number. "Stops" means that it brings the call
 // to the tracer, which has the thread make it natively, under PTRACE_SYSCALL.
-enum class call_rule : std::uint8_t {
+enum class syscall_rule : std::uint8_t {
   stop,
   pass,
   write,  // Its output may have to be logged.
@@ -32,18 +32,18 @@ enum class call_rule : std::uint8_t {
   use_mask_in_fifth,
 };
 
-call_rule usual_rule(long number);
+syscall_rule usual_rule(long number);
 
-// Keeps the call_tables of an arena up to date. Threads read them meanwhile, so an entry is
+// Keeps the syscall_tables of an arena up to date. Threads read them meanwhile, so an entry is
 // complete before it counts, and only ever changes so that more calls stop, or so that fewer
 // needless ones do.
-class call_rules {
+class syscall_rules {
  public:
-  explicit call_rules(const arena& memory);
+  explicit syscall_rules(const arena& memory);
 
   // Stops the calls that a filter may kill for, since they would dump core with the thread in the
   // cache, and those whose treatment in the gate takes for granted what the filter may forbid.
-  void obey(const call_policy& policy);
+  void obey(const syscall_policy& policy);
 
   void guard(address_range code, const file_identity& file);
   // `code` tells what is left.
@@ -53,7 +53,7 @@ class call_rules {
   void guard_range(address_range code);
   void guard_inode(std::uint64_t inode);
 
-  call_tables& tables_;
+  syscall_tables& tables_;
 };
 
 // Whether a call that the gate has stopped can be made from the cache after all.

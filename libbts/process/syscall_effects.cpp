@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-#include "process/call_effects.hpp"
+#include "process/syscall_effects.hpp"
 
 #include <fcntl.h>
 #include <sched.h>

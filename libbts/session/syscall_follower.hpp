@@ -6,8 +6,8 @@
 
 #include <bts/trace.hpp>
 
-#include "process/call_effects.hpp"
 #include "process/seccomp.hpp"
+#include "process/syscall_effects.hpp"
 
 namespace bts {
 
@@ -19,9 +19,9 @@ using thread_positions = std::map<thread_id, sequence_number>;
 
 // Follows one thread through a system call that it makes under PTRACE_SYSCALL, from the stop on
 // the way in to the stop on the way out, and does what the call means for tracing.
-class call_follower {
+class syscall_follower {
  public:
-  explicit call_follower(thread_state& thread) : thread_(thread) {}
+  explicit syscall_follower(thread_state& thread) : thread_(thread) {}
 
   // If so, the thread's next system call stop is the one on the way out.
   [[nodiscard]] bool is_in_call() const { return current_.has_value(); }
@@ -52,11 +52,11 @@ class call_follower {
 
  private:
   // What has to be noted on the way in, since the call may change it.
-  struct call_in_progress {
+  struct syscall_in_progress {
     system_call call;
     pid_t tid = 0;
     bool has_executed = false;
-    call_policy policy_before;
+    syscall_policy policy_before;
     std::uint64_t clone_flags = 0;
     bool awaits_child = false;
     pid_t vfork_child = 0;
@@ -65,10 +65,10 @@ class call_follower {
     std::optional<thread_positions> positions;
   };
 
-  void follow_sigaction(const call_in_progress& made) const;
+  void follow_sigaction(const syscall_in_progress& made) const;
 
   thread_state& thread_;
-  std::optional<call_in_progress> current_;
+  std::optional<syscall_in_progress> current_;
 };
 
 }  // namespace bts
