@@ -121,6 +121,8 @@ test_processes() {
 test_core() {
   [[ $(</proc/sys/kernel/core_pattern) == core ]] || skip "the kernel puts core dumps elsewhere"
   ulimit -S -c unlimited || skip "core dumps are not allowed"
+  # A sanitized btstrace would lower that limit again, for the program too.
+  export ASAN_OPTIONS=${ASAN_OPTIONS:-}:disable_coredump=0 UBSAN_OPTIONS=${UBSAN_OPTIONS:-}:disable_coredump=0
   cp "$programs/libplugin.so" libsecond.so
   record "$programs/eventful"
   mv core* earlier
