@@ -46,7 +46,7 @@ KEPT void run_thread(long limit) {
 }
 
 int main(void) {
-  way = *getenv("WAY");
+  way = (unsigned char)*getenv("WAY");
   allocate();
   /* 's' swaps the threads' work, and 't' changes that of one. */
   const long limits[] = {10, 20, 10, 21};
