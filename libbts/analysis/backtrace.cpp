@@ -9,6 +9,7 @@
 #include <bts/backtrace.hpp>
 #include <bts/timeline.hpp>
 
+#include "analysis/findings.hpp"
 #include "analysis/resolver_state.hpp"
 #include "analysis/unwinder.hpp"
 
@@ -142,13 +143,7 @@ class stack_joiner {
   void add_from_history() {
     for (const std::size_t below = below_chain(left_); left_ > below;) {
       const call_frame& frame = history_[--left_];
-      frames.push_back({.at = position_of(left_),
-                        .origin = frame.origin,
-                        .signal = frame.signal,
-                        .is_in_history = true,
-                        .entry = frame.entry,
-                        .since = frame.since,
-                        .is_stub = frame.is_stub});
+      frames.push_back(frame_from_history(frame, position_of(left_)));
     }
   }
 

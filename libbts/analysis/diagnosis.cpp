@@ -13,6 +13,7 @@
 
 #include "analysis/findings.hpp"
 #include "analysis/machinery.hpp"
+#include "process/tracee.hpp"
 
 namespace bts {
 namespace {
@@ -315,23 +316,11 @@ const event* find_fatal_signal(const trace& source, thread_id thread) {
   return last && std::get<signal_delivered>(last->what).handler == 0 ? last : nullptr;
 }
 
-bool dumps_core(int signal) {
-  constexpr int dumping[] = {SIGQUIT, SIGILL,  SIGTRAP, SIGABRT, SIGBUS,
-                             SIGFPE,  SIGSEGV, SIGXCPU, SIGXFSZ, SIGSYS};
-  return std::ranges::count(dumping, signal) > 0;
-}
-
 frame_list frames_of(call_stack stack, const place& pc) {
   frame_list frames;
   const place* at = &pc;
   for (const call_frame& frame : stack | std::views::reverse) {
-    frames.push_back({.at = at,
-                      .origin = frame.origin,
-                      .signal = frame.signal,
-                      .is_in_history = true,
-                      .entry = frame.entry,
-                      .since = frame.since,
-                      .is_stub = frame.is_stub});
+    frames.push_back(frame_from_history(frame, at));
     at = frame.call_site;
     if (!at) break;
   }
@@ -450,7 +439,7 @@ cause_kind diagnosis::kind() const {
   return found_->kind;
 }
 bool diagnosis::is_crash() const {
-  return kind() > cause_kind::signal || dumps_core(signal());
+  return kind() > cause_kind::signal || dumps_core_by_default(signal());
 }
 int diagnosis::signal() const {
   return found_->signal;

@@ -18,6 +18,17 @@ inline constexpr std::uint64_t diagnosis_horizon = 1 << 20;
 
 // Innermost first.
 using frame_list = std::vector<backtrace_frame>;
+
+// A frame that the history knows, which is running or waiting at `at`.
+inline backtrace_frame frame_from_history(const call_frame& frame, const place* at) {
+  return {.at = at,
+          .origin = frame.origin,
+          .signal = frame.signal,
+          .is_in_history = true,
+          .entry = frame.entry,
+          .since = frame.since,
+          .is_stub = frame.is_stub};
+}
 using frame_span = std::span<const backtrace_frame>;
 
 struct diagnosis::findings {
@@ -60,7 +71,6 @@ struct diagnosis::findings {
 const thread_ended* find_end(const trace& source, thread_id thread);
 // The event of the signal that killed the process in this thread; null if there is none.
 const event* find_fatal_signal(const trace& source, thread_id thread);
-bool dumps_core(int signal);
 
 // The stack just before record `sequence` by the history alone, which is cheap and so serves for
 // side issues. The innermost frame is at `pc`, or else where the last branch led.

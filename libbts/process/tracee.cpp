@@ -34,6 +34,14 @@ bool is_fault(const siginfo_t& info) {
   return info.si_code > 0 && (faults & signal_bit(info.si_signo));
 }
 
+bool dumps_core_by_default(int signal) {
+  constexpr signal_set core_signals =
+      signal_bit(SIGQUIT) | signal_bit(SIGILL) | signal_bit(SIGTRAP) | signal_bit(SIGABRT) |
+      signal_bit(SIGBUS) | signal_bit(SIGFPE) | signal_bit(SIGSEGV) | signal_bit(SIGXCPU) |
+      signal_bit(SIGXFSZ) | signal_bit(SIGSYS);
+  return signal > 0 && signal < NSIG && (core_signals & signal_bit(signal));
+}
+
 stop_kind classify(int wait_status) {
   if (!WIFSTOPPED(wait_status)) return stop_kind::gone;
   switch (wait_status >> 16) {

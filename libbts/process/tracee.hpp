@@ -23,6 +23,9 @@ constexpr signal_set signal_bit(int number) {
 
 // Whether the signal says that an instruction raised it.
 bool is_fault(const siginfo_t& info);
+// Whether the signal, if it is neither handled nor ignored, ends the process with a core dump.
+// False for a number that is no signal, as one from a trace file may be.
+bool dumps_core_by_default(int signal);
 
 enum class stop_kind {
   signal,       // Signal-delivery-stop.

@@ -22,6 +22,12 @@ bool sleeps_in_vfork(const thread_state& thread) {
   return thread.phase() == thread_phase::in_call && thread.calls.vfork_child() != 0;
 }
 
+// Resumes a paused thread with the signal that it has in hand. Any other is left alone.
+result<void> let_run(thread_state& thread) {
+  if (!thread.is_paused()) return {};
+  return thread.control.resume(run_mode::freely, thread.control.reported_signal());
+}
+
 // Its own signal is still to be delivered, but not one of the source's traps.
 void pause_stranded(thread_state& thread) {
   const tracee& task = thread.task;
@@ -69,10 +75,7 @@ result<void> detacher::detach(pid_t pid) {
     return complete_put_off();
   }
   put_off_.insert(pid);
-  for (thread_state* thread : table_.members_of(pid)) {
-    if (!thread->is_paused()) continue;
-    BTS_TRY(thread->control.resume(run_mode::freely, thread->control.reported_signal()));
-  }
+  for (thread_state* thread : table_.members_of(pid)) BTS_TRY(let_run(*thread));
   return {};
 }
 
@@ -94,9 +97,7 @@ handled detacher::follow_up(std::optional<stop> stopped) {
   if (put_off_.empty()) return stopped;
   if (stopped && stopped->reason != stop_reason::exited && put_off_.contains(stopped->pid)) {
     for (const pid_t tid : {stopped->tid, stopped->child}) {
-      thread_state* thread = table_.find_live(tid);
-      if (thread == nullptr || !thread->is_paused()) continue;
-      BTS_TRY(thread->control.resume(run_mode::freely, thread->control.reported_signal()));
+      if (thread_state* thread = table_.find_live(tid)) BTS_TRY(let_run(*thread));
     }
     stopped.reset();
   }
@@ -142,9 +143,8 @@ result<bool> detacher::bring_to_rest(pid_t pid) {
           sleeps_in_vfork(*thread) && std::chrono::steady_clock::now() > patience_over;
       if (is_at_rest(*thread) || lingers || straggles) continue;
       done = false;
-      run_control& control = thread->control;
-      if (thread->is_paused()) BTS_TRY(control.resume(run_mode::freely, control.reported_signal()));
-      if (!control.is_interrupt_wanted()) BTS_TRY(control.interrupt());
+      BTS_TRY(let_run(*thread));
+      if (!thread->control.is_interrupt_wanted()) BTS_TRY(thread->control.interrupt());
     }
     if (done && !progressed) return true;
     idle_rounds = progressed ? 0 : idle_rounds + 1;

@@ -56,14 +56,6 @@ std::optional<std::uint64_t> indirect_target(const traced_thread& thread, const 
 
 }  // namespace
 
-bool dumps_core_by_default(int signal) {
-  constexpr signal_set core_signals =
-      signal_bit(SIGQUIT) | signal_bit(SIGILL) | signal_bit(SIGTRAP) | signal_bit(SIGABRT) |
-      signal_bit(SIGBUS) | signal_bit(SIGFPE) | signal_bit(SIGSEGV) | signal_bit(SIGXCPU) |
-      signal_bit(SIGXFSZ) | signal_bit(SIGSYS);
-  return core_signals & signal_bit(signal);
-}
-
 bool needs_registers(const siginfo_t& signal, const registers& regs) {
   const auto address = reinterpret_cast<std::uint64_t>(signal.si_addr);
   return (signal.si_signo == SIGSEGV || signal.si_signo == SIGBUS) && is_fault(signal) &&

@@ -17,8 +17,6 @@
 
 namespace bts {
 
-bool dumps_core_by_default(int signal);
-
 // Whether it takes the registers to tell what went wrong: a bad branch target, or a full stack.
 bool needs_registers(const siginfo_t& signal, const registers& regs);
 
