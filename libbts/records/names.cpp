@@ -3,6 +3,7 @@
 
 #include <bts/record.hpp>
 #include <bts/source.hpp>
+#include <bts/time.hpp>
 
 namespace bts {
 namespace {
@@ -27,6 +28,10 @@ std::string_view name(gap_reason reason) {
 
 std::string_view name(record_type type) {
   return pick(type, {"gap", "branch", "arrives", "departs"});
+}
+
+std::string_view name(activity doing) {
+  return pick(doing, {"running", "system_call", "stopped", "stalled"});
 }
 
 std::string_view name(source_kind source) {

@@ -4,6 +4,8 @@
 #include <algorithm>
 #include <mutex>
 
+#include "records/time_blocks.hpp"
+
 namespace bts {
 namespace {
 
@@ -100,6 +102,9 @@ class fault_view final : public trace {
       return kept.fault->sequence >= fault.sequence;
     });
     evidence_.stack = fault.stack;
+    evidence_.times = [times = times_until(times_of(whole, thread_), fault.sequence)] {
+      return times;
+    };
     add_evidence_finder(find_evidence);
   }
 

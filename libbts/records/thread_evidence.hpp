@@ -2,10 +2,12 @@
 // The evidence of one thread as a session or a file holds it, and the way to it from a `trace`.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <vector>
 
 #include <bts/evidence.hpp>
+#include <bts/time.hpp>
 
 namespace bts {
 
@@ -21,6 +23,7 @@ struct thread_evidence {
   std::vector<kept_fault> faults;
   std::vector<std::shared_ptr<const failed_call>> failed_calls;
   std::vector<std::shared_ptr<const output_piece>> output;
+  std::function<thread_times()> times;  // As they are now. May be empty.
 };
 
 // A longer chain of parents is broken, since freeing it takes a stack frame for each.
