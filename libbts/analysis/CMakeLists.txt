@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
 bts_add_layer(analysis
   USES file symbols
-  PUBLISHES backtrace.hpp call_stack.hpp call_tree.hpp comparison.hpp counts.hpp diagnosis.hpp
-    loop_folder.hpp pack.hpp process_image.hpp resolver.hpp verify.hpp)
+  PUBLISHES backtrace.hpp call_stack.hpp call_tree.hpp code_search.hpp comparison.hpp counts.hpp
+    diagnosis.hpp loop_folder.hpp pack.hpp process_image.hpp resolver.hpp verify.hpp)

@@ -27,28 +27,8 @@ bool is_same_placement(const code_mapping& a, const code_mapping& b) {
          (!a.has_file || a.start - a.file_offset == b.start - b.file_offset);
 }
 
-// A trace does not say which file is the program, but the files do. The C library has an
-// interpreter too, and is told apart by its SONAME.
 image_role role_of_image(const elf_image& binary, std::string_view name) {
-  GElf_Ehdr header;
-  if (gelf_getehdr(binary.handle(), &header) != nullptr && header.e_type == ET_EXEC)
-    return image_role::program;
-  bool has_interpreter = false;
-  bool has_soname = false;
-  GElf_Phdr segment;
-  for (int index = 0; gelf_getphdr(binary.handle(), index, &segment) != nullptr; ++index) {
-    has_interpreter |= segment.p_type == PT_INTERP;
-    if (segment.p_type != PT_DYNAMIC) continue;
-    Elf_Data* entries = elf_getdata_rawchunk(
-        binary.handle(), static_cast<std::int64_t>(segment.p_offset), segment.p_filesz, ELF_T_DYN);
-    GElf_Dyn entry;
-    for (int next = 0; gelf_getdyn(entries, next, &entry) != nullptr; ++next) {
-      if (entry.d_tag == DT_FLAGS_1 && (entry.d_un.d_val & DF_1_PIE) != 0)
-        return image_role::program;
-      has_soname |= entry.d_tag == DT_SONAME;
-    }
-  }
-  if (has_interpreter && !has_soname) return image_role::program;
+  if (binary.is_program()) return image_role::program;
   const bool is_linker = name.starts_with("ld-") || name.starts_with("ld.so");
   return is_linker ? image_role::dynamic_linker : image_role::library;
 }

@@ -85,6 +85,17 @@ std::optional<std::uint64_t> code_module::elf_address(const code_mapping& mappin
   return std::nullopt;
 }
 
+std::optional<std::uint64_t> code_module::address_in(const code_mapping& mapping,
+                                                     std::uint64_t elf_address) const {
+  for (const elf_segment& segment : segments) {
+    if (elf_address - segment.address >= segment.file_size) continue;
+    const std::uint64_t distance =
+        elf_address - segment.address + segment.offset - offset_in_image(mapping, mapping.start);
+    if (distance < mapping.end - mapping.start) return mapping.start + distance;
+  }
+  return std::nullopt;
+}
+
 function_table& code_module::functions() {
   if (!functions_)
     functions_.emplace(*this, binary_, debug_file(), go_table_ ? &*go_table_ : nullptr);

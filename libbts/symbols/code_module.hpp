@@ -40,11 +40,13 @@ class code_module : public module_info {
   const std::vector<source_frame>& source_frames(std::uint64_t elf_address);
   // The same, for a caller that asks about each address once: nothing is kept.
   std::vector<source_frame> read_source_frames(std::uint64_t elf_address);
-
- private:
   // Null without debug information.
   source_lines* lines();
+  // Where `mapping`, which is one of this module's, has the code of an ELF address.
+  [[nodiscard]] std::optional<std::uint64_t> address_in(const code_mapping& mapping,
+                                                        std::uint64_t elf_address) const;
 
+ private:
   file_finder& finder_;
   code_mapping first_mapping_;
   std::unique_ptr<elf_image> saved_image_;

@@ -152,6 +152,27 @@ void elf_image::parse(std::span<std::uint8_t> image) {
   }
 }
 
+// The C library has an interpreter too, and is told apart by its SONAME.
+bool elf_image::is_program() const {
+  GElf_Ehdr header;
+  if (gelf_getehdr(elf_, &header) != nullptr && header.e_type == ET_EXEC) return true;
+  bool has_interpreter = false;
+  bool has_soname = false;
+  GElf_Phdr segment;
+  for (int index = 0; gelf_getphdr(elf_, index, &segment) != nullptr; ++index) {
+    has_interpreter |= segment.p_type == PT_INTERP;
+    if (segment.p_type != PT_DYNAMIC) continue;
+    Elf_Data* entries = elf_getdata_rawchunk(elf_, static_cast<std::int64_t>(segment.p_offset),
+                                             segment.p_filesz, ELF_T_DYN);
+    GElf_Dyn entry;
+    for (int next = 0; gelf_getdyn(entries, next, &entry) != nullptr; ++next) {
+      if (entry.d_tag == DT_FLAGS_1 && (entry.d_un.d_val & DF_1_PIE) != 0) return true;
+      has_soname |= entry.d_tag == DT_SONAME;
+    }
+  }
+  return has_interpreter && !has_soname;
+}
+
 const elf_section* elf_image::section(std::string_view name) const {
   const auto found = std::ranges::find(sections_, name, &elf_section::name);
   return found == sections_.end() ? nullptr : &*found;

@@ -44,6 +44,8 @@ class elf_image {
   [[nodiscard]] bool is_on_disk() const { return !mapping_.empty(); }
   [[nodiscard]] Elf* handle() const { return elf_; }
   [[nodiscard]] bool is_32_bit() const { return gelf_getclass(elf_) == ELFCLASS32; }
+  // As opposed to a library.
+  [[nodiscard]] bool is_program() const;
   [[nodiscard]] std::span<const std::uint8_t> contents() const { return contents_; }
   [[nodiscard]] const bytes& build_id() const { return build_id_; }
   [[nodiscard]] const std::vector<elf_segment>& segments() const { return segments_; }

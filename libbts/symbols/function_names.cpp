@@ -5,6 +5,7 @@
 #include <cstdlib>
 #include <memory>
 #include <optional>
+#include <utility>
 
 #include <bts/escape.hpp>
 #include <bts/symbols.hpp>
@@ -140,10 +141,28 @@ demangled_name demangle(std::string_view symbol) {
   return {whole, whole};
 }
 
+std::string plain_name(std::string_view name) {
+  return without_trait(without_decoration(std::string(name)));
+}
+
+std::string without_template_arguments(std::string_view name) {
+  std::string kept;
+  bool is_hidden = false;
+  for_each_depth(name, [&](std::size_t at, std::size_t depth) {
+    if (depth == 0 && std::exchange(is_hidden, false)) return;
+    if (depth == 1 && name[at - 1] == '<' && !is_hidden && kept.ends_with('<')) {
+      kept.pop_back();
+      is_hidden = true;
+    }
+    if (!is_hidden) kept += name[at];
+  });
+  return kept;
+}
+
 std::string short_name(std::string_view name, std::size_t columns) {
   std::string text(name);
   const auto is_too_wide = [&] { return text.size() > columns && display_width(text) > columns; };
-  if (is_too_wide()) text = without_trait(without_decoration(text));
+  if (is_too_wide()) text = plain_name(text);
   if (is_too_wide()) text = without_arguments(text, 1);
   if (is_too_wide()) text = without_arguments(text, 0);
   if (is_too_wide()) text = without_outer_scopes(text, columns);

@@ -15,4 +15,9 @@ struct demangled_name {
 // A symbol that is not mangled stands for itself. A suffix such as "@plt" or ".cold" is kept.
 demangled_name demangle(std::string_view symbol);
 
+// A demangled name without what compilers add to it, and without the trait of a Rust method.
+std::string plain_name(std::string_view name);
+// "vector::at" for "vector<int>::at".
+std::string without_template_arguments(std::string_view name);
+
 }  // namespace bts

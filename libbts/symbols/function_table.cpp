@@ -197,12 +197,14 @@ function_table::function_table(const module_info& module, const elf_image* binar
   settle_overlaps();
 }
 
-// Drops aliases and symbols inside others, and lets those without a size reach to the next.
+// Sets aside aliases and symbols inside others, and lets those without a size reach to the next.
 void function_table::settle_overlaps() {
   std::vector<elf_symbol> kept;
-  for (const elf_symbol& symbol : symbols_)
-    if (kept.empty() || symbol.start - kept.back().start >= std::max(kept.back().size, 1UL))
-      kept.push_back(symbol);
+  for (const elf_symbol& symbol : symbols_) {
+    const bool is_apart =
+        kept.empty() || symbol.start - kept.back().start >= std::max(kept.back().size, 1UL);
+    (is_apart ? kept : aliases_).push_back(symbol);
+  }
   for (std::size_t index = 0; index < kept.size(); ++index) {
     elf_symbol& symbol = kept[index];
     const std::uint64_t next = index + 1 < kept.size() ? kept[index + 1].start : UINT64_MAX;
@@ -224,6 +226,12 @@ std::vector<const function_info*> function_table::all() {
   functions.reserve(symbols_.size());
   for (const elf_symbol& symbol : symbols_) functions.push_back(describe(symbol));
   return functions;
+}
+
+std::vector<elf_symbol> function_table::symbols() const {
+  std::vector<elf_symbol> every = symbols_;
+  every.insert(every.end(), aliases_.begin(), aliases_.end());
+  return every;
 }
 
 const unwind_table* function_table::unwinding() {

@@ -35,6 +35,8 @@ class function_table {
   const function_info* find(std::uint64_t address);
   // Those that have a symbol, by address.
   std::vector<const function_info*> all();
+  // As they stand in the files, with all the names of an address, in no order.
+  [[nodiscard]] std::vector<elf_symbol> symbols() const;
   // Null without the binary.
   const unwind_table* unwinding();
 
@@ -48,6 +50,7 @@ class function_table {
   const elf_image* binary_;
   std::unique_ptr<elf_image> mini_debug_info_;
   std::vector<elf_symbol> symbols_;  // By address, and disjoint.
+  std::vector<elf_symbol> aliases_;  // The others.
   std::unordered_multimap<std::string_view, elf_symbol> split_functions_;  // By name.
   std::optional<unwind_table> unwinding_;
   std::unordered_map<std::uint64_t, function_info> described_;  // By start.

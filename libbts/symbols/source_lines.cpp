@@ -134,6 +134,30 @@ void source_lines::find_split_units() {
   for (Dwarf_Die& unit : dwarf_->units()) open_split_unit(unit);
 }
 
+void source_lines::visit_statements(const std::function<bool(const std::string&)>& is_wanted,
+                                    const statement_visitor& visit) {
+  for (Dwarf_Die& unit : dwarf_->units()) {
+    hide_discarded_lines(image_, unit);
+    Dwarf_Lines* rows = nullptr;
+    std::size_t count = 0;
+    if (dwarf_getsrclines(&unit, &rows, &count) != 0) continue;
+    std::unordered_map<const char*, bool> wanted_files;
+    for (std::size_t index = 0; index < count; ++index) {
+      Dwarf_Line* row = dwarf_onesrcline(rows, index);
+      const char* file = dwarf_linesrc(row, nullptr, nullptr);
+      const auto [known, is_new] = wanted_files.try_emplace(file);
+      if (is_new) known->second = is_wanted(full_path(unit, file));
+      Dwarf_Addr address = 0;
+      int line = 0;
+      bool is_statement = false, is_end = false;
+      if (known->second && dwarf_linebeginstatement(row, &is_statement) == 0 && is_statement &&
+          dwarf_lineendsequence(row, &is_end) == 0 && !is_end && dwarf_lineno(row, &line) == 0 &&
+          dwarf_lineaddr(row, &address) == 0 && image_.holds_code(address))
+        visit(address, static_cast<unsigned>(line));
+    }
+  }
+}
+
 const source_lines::unit_contents& source_lines::contents_of(Dwarf_Die& unit) {
   const auto [known, is_new] = contents_.try_emplace(dwarf_dieoffset(&unit));
   unit_contents& contents = known->second;

@@ -2,7 +2,9 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
+#include <string>
 #include <unordered_map>
 #include <vector>
 
@@ -19,6 +21,10 @@ class source_lines {
   // As resolver::source_frames(), but the last frame's function is left empty. `function` is what
   // the symbols say holds the address, or null.
   std::vector<source_frame> find(std::uint64_t address, const function_info* function);
+  // Calls `visit` for each statement of the files whose paths `is_wanted`.
+  using statement_visitor = std::function<void(std::uint64_t address, unsigned line)>;
+  void visit_statements(const std::function<bool(const std::string&)>& is_wanted,
+                        const statement_visitor& visit);
   // Has the finder look for every split unit now, and not when its code is first asked about.
   void find_split_units();
 
