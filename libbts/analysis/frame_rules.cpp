@@ -25,19 +25,8 @@ int lend_image(Dwfl_Module* /*module*/, void** image, const char* /*name*/, Dwar
 constexpr Dwfl_Callbacks module_callbacks = {.find_elf = lend_image,
                                              .find_debuginfo = [](auto...) { return -1; }};
 
-frame_rules::rule rule_in(Dwarf_CFI* table, std::uint64_t elf_address) {
-  Dwarf_Frame* found = nullptr;
-  if (!table || dwarf_cfi_addrframe(table, elf_address, &found) != 0)
-    return frame_rules::rule::none;
-  const std::unique_ptr<Dwarf_Frame, decltype(&std::free)> frame(found, std::free);
-  const int return_address = dwarf_frame_info(found, nullptr, nullptr, nullptr);
-  Dwarf_Op room[3];
-  Dwarf_Op* operations = nullptr;
-  std::size_t count = 0;
-  const bool is_undefined =
-      dwarf_frame_register(found, return_address, room, &operations, &count) == 0 && count == 0 &&
-      operations == room;
-  return is_undefined ? frame_rules::rule::outermost : frame_rules::rule::has_caller;
+bool are_alike(frame_registers one, frame_registers other) {
+  return one.pc == other.pc && std::ranges::equal(one.general(), other.general());
 }
 
 }  // namespace
@@ -72,17 +61,50 @@ frame_rules::frame_rules(const elf_image& image)
     module_ = module;
 }
 
-frame_rules::rule frame_rules::rule_at(std::uint64_t elf_address) {
-  if (!module_) return rule::none;
+frame_rules::frame_state frame_rules::state_at(std::uint64_t elf_address) {
+  Dwarf_Frame* found = nullptr;
+  const auto is_in = [&](Dwarf_CFI* table) {
+    return table && dwarf_cfi_addrframe(table, elf_address, &found) == 0;
+  };
   Dwarf_Addr bias = 0;
-  const rule found = rule_in(dwfl_module_eh_cfi(module_, &bias), elf_address);
   // Asking for .debug_frame makes libdw decompress all the debug information.
-  if (found != rule::none || !(image_.section(".debug_frame") || image_.section(".zdebug_frame")))
-    return found;
-  return rule_in(dwfl_module_dwarf_cfi(module_, &bias), elf_address);
+  const bool is_described =
+      module_ && (is_in(dwfl_module_eh_cfi(module_, &bias)) ||
+                  ((image_.section(".debug_frame") || image_.section(".zdebug_frame")) &&
+                   is_in(dwfl_module_dwarf_cfi(module_, &bias))));
+  return {is_described ? found : nullptr, std::free};
+}
+
+frame_rules::rule frame_rules::rule_at(std::uint64_t elf_address) {
+  const frame_state state = state_at(elf_address);
+  if (!state) return rule::none;
+  const int return_address = dwarf_frame_info(state.get(), nullptr, nullptr, nullptr);
+  Dwarf_Op room[3];
+  Dwarf_Op* operations = nullptr;
+  std::size_t count = 0;
+  const bool is_undefined =
+      dwarf_frame_register(state.get(), return_address, room, &operations, &count) == 0 &&
+      count == 0 && operations == room;
+  return is_undefined ? rule::outermost : rule::has_caller;
 }
 
 std::optional<frame_registers> frame_rules::caller_of(const frame_registers& frame,
+                                                      std::uint64_t elf_address,
+                                                      const word_reader& read) {
+  if (const auto known = known_steps_.find(elf_address); known != known_steps_.end()) {
+    const std::optional<offset_rule>& step = known->second;
+    return step ? step->caller_of(frame, read) : ask_libdw(frame, elf_address, read);
+  }
+  std::optional<frame_registers> caller = ask_libdw(frame, elf_address, read);
+  if (const frame_state state = state_at(elf_address); state && caller) {
+    std::optional<offset_rule> step = offset_rule::of(state.get(), caller->general().size());
+    const std::optional<frame_registers> ours = step ? step->caller_of(frame, read) : std::nullopt;
+    known_steps_[elf_address] = ours && are_alike(*ours, *caller) ? std::move(step) : std::nullopt;
+  }
+  return caller;
+}
+
+std::optional<frame_registers> frame_rules::ask_libdw(const frame_registers& frame,
                                                       std::uint64_t elf_address,
                                                       const word_reader& read) {
   request asked{frame, &read};

@@ -2,11 +2,14 @@
 // The call frame information of one ELF image (.eh_frame and .debug_frame), applied by libdw.
 #pragma once
 
+#include <cstdlib>
 #include <memory>
 #include <optional>
+#include <unordered_map>
 
 #include <elfutils/libdwfl.h>
 
+#include "analysis/offset_rule.hpp"
 #include "symbols/elf_image.hpp"
 #include "x86/stack_frames.hpp"
 
@@ -37,6 +40,12 @@ class frame_rules {
     std::optional<frame_registers> caller;
   };
 
+  using frame_state = std::unique_ptr<Dwarf_Frame, decltype(&std::free)>;
+
+  // Null if the image says nothing of the address.
+  frame_state state_at(std::uint64_t elf_address);
+  std::optional<frame_registers> ask_libdw(const frame_registers& frame, std::uint64_t elf_address,
+                                           const word_reader& read);
   static bool give_registers(Dwfl_Thread* thread, void* self);
   static int take_frame(Dwfl_Frame* state, void* self);
 
@@ -45,6 +54,8 @@ class frame_rules {
   Dwfl_Module* module_ = nullptr;  // Null if libdw refuses the image.
   Dwarf_Addr bias_ = 0;            // From an ELF address to one of `dwfl_`.
   request* request_ = nullptr;
+  // For each ELF address that libdw has stepped from: the rule that gave the same, if any.
+  std::unordered_map<std::uint64_t, std::optional<offset_rule>> known_steps_;
 };
 
 }  // namespace bts

@@ -24,6 +24,11 @@ bool switches_go_stacks(const place& at) {
   return name == "runtime.systemstack" || name == "runtime.mcall" || name == "runtime.morestack";
 }
 
+// Go's runtime begins each goroutine with a return address that nothing describes as the last.
+bool ends_goroutine(const place& at) {
+  return at.function && at.function->name.starts_with("runtime.goexit") && at.function_offset <= 1;
+}
+
 class stack_unwinder {
  public:
   stack_unwinder(resolver& code, thread_id thread, const saved_stack& stack)
@@ -48,6 +53,8 @@ class stack_unwinder {
   struct found_rule {
     frame_rules::rule rule = frame_rules::rule::none;
     frame_rules* rules = nullptr;
+    bool is_outermost = false;
+    bool switches_stacks = false;
   };
   enum class callee_match { no, perhaps, yes };
 
@@ -55,11 +62,13 @@ class stack_unwinder {
     // Nearly every step uses up a word, so only a circle could go on for longer.
     const std::size_t most_frames = stack_.words.size() + 16;
     unwound_stack out;
+    if (!is_in_trial_) out.frames.reserve(most_frames);
     while (out.frames.size() < most_frames) {
       const place& at = locate(frame.regs.pc - (frame.is_interrupted ? 0 : 1));
       out.frames.push_back({frame.regs.pc, &at, false, frame.is_guessed});
-      out.is_complete = is_outermost(at);
-      if (out.is_complete || switches_go_stacks(at)) break;
+      const found_rule& found = rule_for(at);
+      out.is_complete = found.is_outermost;
+      if (out.is_complete || found.switches_stacks) break;
       if (auto struck = through_signal_frame(frame.regs)) {  // Stopped in the trampoline itself.
         frame = {*struck, true};
         continue;
@@ -76,22 +85,18 @@ class stack_unwinder {
     return out;
   }
 
-  // Go's runtime begins each goroutine with a return address that nothing describes as the last.
-  bool is_outermost(const place& at) {
-    return rule_for(at).rule == frame_rules::rule::outermost ||
-           (at.function && at.function->name.starts_with("runtime.goexit") &&
-            at.function_offset <= 1);
-  }
-
   std::optional<frame_registers> through_signal_frame(frame_registers& regs) {
+    if (regs.pc == no_trampoline_) return std::nullopt;
     const auto [entry, is_new] = code_at_.try_emplace(regs.pc);
     if (is_new) entry->second = code_from(regs.pc);
-    return unwind_signal_frame(entry->second, regs, read_);
+    std::optional<frame_registers> struck = unwind_signal_frame(entry->second, regs, read_);
+    if (!struck && regs.stack_pointer()) no_trampoline_ = regs.pc;
+    return struck;
   }
 
   std::optional<cursor> caller_of(cursor& frame, const place& at) {
     std::optional<cursor> caller;
-    if (const found_rule found = rule_for(at); found.rules) {
+    if (const found_rule& found = rule_for(at); found.rules) {
       if (auto regs = found.rules->caller_of(frame.regs, at.elf_address.value_or(0), read_))
         caller = {*regs};
     } else {
@@ -170,18 +175,36 @@ class stack_unwinder {
     return best;
   }
 
-  found_rule rule_for(const place& at) {
+  const found_rule& rule_for(const place& at) {
     const auto [entry, is_new] = rule_at_.try_emplace(&at);
-    if (!is_new || !at.elf_address) return entry->second;
+    found_rule& found = entry->second;
+    if (!is_new) return found;
     const auto look_in = [&](const elf_image* image) {
       if (!image) return false;
       frame_rules& rules = rules_of_.try_emplace(image, *image).first->second;
       const frame_rules::rule rule = rules.rule_at(*at.elf_address);
-      if (rule != frame_rules::rule::none) entry->second = {rule, &rules};
+      if (rule != frame_rules::rule::none) found = {rule, &rules};
       return rule != frame_rules::rule::none;
     };
-    if (!look_in(known(at).owner->binary())) look_in(known(at).owner->debug_file());
-    return entry->second;
+    if (at.elf_address && !look_in(known(at).owner->binary()))
+      look_in(known(at).owner->debug_file());
+    found.is_outermost = found.rule == frame_rules::rule::outermost || ends_goroutine(at);
+    found.switches_stacks = switches_go_stacks(at);
+    return found;
+  }
+
+  // A word that was not kept is no address, and reads as 0. Most lie near the one read before.
+  std::uint64_t word_at(std::uint64_t address) {
+    constexpr std::size_t reach = 8;
+    std::span<const stack_word> words = stack_.words;
+    if (last_read_ >= reach && last_read_ + reach < words.size() &&
+        words[last_read_ - reach].address <= address &&
+        address <= words[last_read_ + reach].address)
+      words = words.subspan(last_read_ - reach, 2 * reach + 1);
+    const auto found = std::ranges::lower_bound(words, address, {}, &stack_word::address);
+    if (found == words.end()) return 0;
+    last_read_ = static_cast<std::size_t>(&*found - stack_.words.data());
+    return found->address == address ? found->value : 0;
   }
 
   const place& locate(std::uint64_t address) {
@@ -195,14 +218,12 @@ class stack_unwinder {
   resolver::implementation& code_;
   thread_id thread_;
   const saved_stack& stack_;
-  // A word that was not kept is no address, and reads as 0.
-  word_reader read_ = [this](std::uint64_t address) -> std::uint64_t {
-    const auto found = std::ranges::lower_bound(stack_.words, address, {}, &stack_word::address);
-    return found != stack_.words.end() && found->address == address ? found->value : 0;
-  };
+  word_reader read_ = [this](std::uint64_t address) { return word_at(address); };
+  std::size_t last_read_ = 0;  // An index of the stack's words.
   std::map<const elf_image*, frame_rules> rules_of_;
   std::unordered_map<const place*, found_rule> rule_at_;
   std::unordered_map<std::uint64_t, std::span<const std::uint8_t>> code_at_;
+  std::uint64_t no_trampoline_ = 0;  // The last address that was seen to hold none.
   bool is_in_trial_ = false;
 };
 

@@ -19,9 +19,17 @@ constexpr std::size_t outermost_shown = 32;
 // made one is shown only if it has a source line.
 constexpr std::size_t tail_callers_shown = 8;
 
+// What is remarkable about the way in which a frame was entered.
+struct frame_note {
+  enum class type { none, handler, tail_call, stray_return };
+  type kind = type::none;
+  int signal = 0;
+  bool operator==(const frame_note&) const = default;
+};
+
 struct shown_frame {
   const place* at = nullptr;
-  std::string note;
+  frame_note note;
   bool operator==(const shown_frame&) const = default;
 };
 
@@ -31,20 +39,29 @@ struct frame_cycle {
   std::size_t repeats = 1;
 };
 
-std::string note_on(const diagnosis& found, const backtrace_frame& frame,
-                    const backtrace_frame* caller) {
-  if (frame.origin == frame_origin::signal)
-    return "(" + (frame.signal != 0 ? signal_text(frame.signal) : "signal") + " handler)";
-  if (!caller) return "";
-  if (frame.origin == frame_origin::tail_call) return caller->is_stub ? "" : "(tail call)";
-  const clue* stray = found.find(found.kind() == cause_kind::bad_return ? clue_role::bad_branch
-                                                                        : clue_role::stray_return);
-  return stray && stray->at == caller->at ? "(reached by a return)" : "";
+// `stray` is the return that went astray, if any.
+frame_note note_on(const backtrace_frame& frame, const backtrace_frame* caller, const clue* stray) {
+  using enum frame_note::type;
+  if (frame.origin == frame_origin::signal) return {handler, frame.signal};
+  if (!caller) return {};
+  if (frame.origin == frame_origin::tail_call) return {caller->is_stub ? none : tail_call};
+  return {stray && stray->at == caller->at ? stray_return : none};
+}
+
+std::string note_text(frame_note note) {
+  using enum frame_note::type;
+  if (note.kind == handler)
+    return "(" + (note.signal != 0 ? signal_text(note.signal) : "signal") + " handler)";
+  if (note.kind == tail_call) return "(tail call)";
+  return note.kind == stray_return ? "(reached by a return)" : "";
 }
 
 std::vector<shown_frame> frames_to_show(const diagnosis& found) {
   const std::span<const backtrace_frame* const> stack = found.stack();
+  const clue* stray = found.find(found.kind() == cause_kind::bad_return ? clue_role::bad_branch
+                                                                        : clue_role::stray_return);
   std::vector<shown_frame> shown;
+  shown.reserve(stack.size());
   for (std::size_t index = 0; index < stack.size(); ++index) {
     const backtrace_frame& frame = *stack[index];
     if (index > 0 && frame.is_stub) continue;
@@ -52,7 +69,7 @@ std::vector<shown_frame> frames_to_show(const diagnosis& found) {
         found.code().source_frames(*frame.at).empty())
       continue;
     shown.push_back(
-        {frame.at, note_on(found, frame, index + 1 < stack.size() ? stack[index + 1] : nullptr)});
+        {frame.at, note_on(frame, index + 1 < stack.size() ? stack[index + 1] : nullptr, stray)});
   }
   return shown;
 }
@@ -75,8 +92,8 @@ class stack_table {
     const std::size_t first = number_;
     const bool is_one_frame = cycle.frames.size() == 1;
     for (const shown_frame& frame : cycle.frames)
-      add(*frame.at,
-          is_one_frame && cycle.repeats > 1 ? fmt::format("x {}", cycle.repeats) : frame.note);
+      add(*frame.at, is_one_frame && cycle.repeats > 1 ? fmt::format("x {}", cycle.repeats)
+                                                       : note_text(frame.note));
     if (!is_one_frame)
       add_remark(fmt::format("#{} to #{} x {}", first, number_ - 1, cycle.repeats));
     number_ += (number_ - first) * (cycle.repeats - 1);
@@ -137,7 +154,7 @@ std::string machinery_text(const diagnosis& found) {
     const auto inlined = found.code().source_frames(*frame->at);
     for (std::size_t index = 0; index + 1 < inlined.size(); ++index)
       add(name_text(inlined[index].function));
-    const std::string note = note_on(found, *frame, nullptr);
+    const std::string note = note_text(note_on(*frame, nullptr, nullptr));
     add(function_text(*frame->at) + (note.empty() ? "" : " " + note));
   }
   std::string text;
