@@ -10,7 +10,9 @@
 #include <bts/timeline.hpp>
 
 #include "analysis/findings.hpp"
+#include "analysis/machinery.hpp"
 #include "analysis/resolver_state.hpp"
+#include "analysis/thread_stack.hpp"
 #include "analysis/unwinder.hpp"
 
 namespace bts {
@@ -64,6 +66,7 @@ class stack_joiner {
 
   void join(const unwound_stack& unwound) {
     rest_ = unwound.frames;
+    frames.reserve(rest_.size() + left_);
     pc_ = rest_.front().at;
     if (left_ > 0) add_from_both();
     while (left_ > 0 && !rest_.empty() && align()) add_from_both();
@@ -233,11 +236,52 @@ std::shared_ptr<const saved_stack> current_stack(const trace& source, thread_id 
   return std::ranges::none_of(since, &record::is_branch) ? stack : nullptr;
 }
 
+struct joined_stack {
+  std::vector<backtrace_frame> frames;
+  bool is_complete = false;
+};
+
+// The stack just before the branch at `moment`, by the records before that alone.
+joined_stack stack_by_past(resolver& code, thread_id thread, sequence_number moment,
+                           const place& pc) {
+  const stack_snapshot past = stack_after(code, thread, {0, moment});
+  stack_joiner joiner(code, thread, moment, past.frames);
+  joiner.take_history(pc);
+  const bool is_complete = std::ranges::any_of(joiner.frames, [](const backtrace_frame& frame) {
+    return starts_main(*frame.at) || name_at(*frame.at) == "start_thread";
+  });
+  return {std::move(joiner.frames), is_complete};
+}
+
+// The same by the records from `first` on: later returns and the last stack show the callers.
+joined_stack stack_by_future(resolver& code, thread_id thread, sequence_number moment,
+                             sequence_number first) {
+  const sequence_number total = code.source().records(thread).range().total;
+  moment_observer seen(moment);
+  walk_calls_in(code, thread, {first, total}, seen);
+  if (!seen.pc) return {};
+  stack_joiner inner(code, thread, moment, seen.then);
+  inner.take_history(*seen.pc);
+  joined_stack found{std::move(inner.frames)};
+  const auto stack = current_stack(code.source(), thread);
+  if (!stack || seen.at_end.empty()) return found;
+
+  const unwound_stack unwound = unwind(code, thread, *stack);
+  stack_joiner last(code, thread, total, seen.at_end);
+  last.join(unwound);
+  if (const auto end = last.end_of_history) {
+    found.frames.back().origin = last.frames[*end - 1].origin;
+    found.frames.back().signal = last.frames[*end - 1].signal;
+    std::ranges::copy(std::span(last.frames).subspan(*end), std::back_inserter(found.frames));
+    found.is_complete = unwound.is_complete;
+  }
+  return found;
+}
+
 }  // namespace
 
 struct backtrace::implementation {
-  std::vector<backtrace_frame> frames;
-  bool is_complete = false;
+  joined_stack stack;
 };
 
 backtrace backtrace::of(resolver& code, thread_id thread) {
@@ -266,32 +310,26 @@ backtrace backtrace::of(resolver& code, thread_id thread) {
     }
   }
   return backtrace(
-      std::make_unique<implementation>(implementation{std::move(joiner.frames), is_complete}));
+      std::make_unique<implementation>(joined_stack{std::move(joiner.frames), is_complete}));
 }
 
+// A long trace is first read only towards the nearer of its ends, which nearly always suffices.
 backtrace backtrace::at(resolver& code, thread_id thread, sequence_number sequence) {
-  const sequence_range range = code.source().records(thread).range();
-  auto found = std::make_unique<implementation>();
-  if (sequence < range.oldest) return backtrace(std::move(found));
-  moment_observer seen(sequence);
-  if (sequence < range.total) walk_calls(code, thread, seen);
-  if (!seen.pc) return of(code, thread);
+  const history records = code.source().records(thread);
+  const auto [oldest, total] = records.range();
+  if (sequence < oldest) return backtrace(std::make_unique<implementation>());
+  while (sequence < total && !records[total - 1 - sequence].is_branch()) ++sequence;
+  if (sequence >= total) return of(code, thread);
 
-  stack_joiner inner(code, thread, sequence, seen.then);
-  inner.take_history(*seen.pc);
-  found->frames = std::move(inner.frames);
-  if (const auto stack = current_stack(code.source(), thread); stack && !seen.at_end.empty()) {
-    const unwound_stack unwound = unwind(code, thread, *stack);
-    stack_joiner last(code, thread, range.total, seen.at_end);
-    last.join(unwound);
-    if (const auto end = last.end_of_history) {
-      found->frames.back().origin = last.frames[*end - 1].origin;
-      found->frames.back().signal = last.frames[*end - 1].signal;
-      std::ranges::copy(std::span(last.frames).subspan(*end), std::back_inserter(found->frames));
-      found->is_complete = unwound.is_complete;
-    }
-  }
-  return backtrace(std::move(found));
+  // The future is walked twice.
+  const bool is_end_nearer = 2 * (total - sequence + backtrace_records) < sequence - oldest;
+  joined_stack found;
+  if (is_end_nearer) found = stack_by_future(code, thread, sequence, sequence - backtrace_records);
+  if (!found.is_complete && oldest == 0 && total > backtrace_records)
+    found = stack_by_past(code, thread, sequence,
+                          code.locate(thread, sequence, records[total - 1 - sequence].from()));
+  if (!found.is_complete) found = stack_by_future(code, thread, sequence, oldest);
+  return backtrace(std::make_unique<implementation>(std::move(found)));
 }
 
 backtrace::backtrace(std::unique_ptr<implementation> state) : state_(std::move(state)) {}
@@ -300,15 +338,15 @@ backtrace& backtrace::operator=(backtrace&&) noexcept = default;
 backtrace::~backtrace() = default;
 
 std::size_t backtrace::size() const {
-  return state_->frames.size();
+  return state_->stack.frames.size();
 }
 
 const backtrace_frame& backtrace::operator[](std::size_t index) const {
-  return state_->frames[index];
+  return state_->stack.frames[index];
 }
 
 bool backtrace::is_complete() const {
-  return state_->is_complete;
+  return state_->stack.is_complete;
 }
 
 }  // namespace bts

@@ -167,6 +167,17 @@ TEST(backtrace, at_an_earlier_moment_has_the_callers_that_were_unwound_later) {
   EXPECT_TRUE(backtrace::at(code, first_thread, held.oldest - 1).empty());
 }
 
+// Such a trace is read only towards the nearer of its ends.
+TEST(backtrace, is_whole_anywhere_in_a_long_trace) {
+  const trace_file file =
+      record_run({evidence_program("troubles"), "log_and_abort", "4000000"}, 1 << 22);
+  resolver code(file);
+  for (const sequence_number moment : {100'000, 2'000'000, 3'900'000})
+    EXPECT_THAT(function_names(backtrace::at(code, first_thread, moment)),
+                ContainsRegex("^write_log log_and_abort bug work main .*_start $"))
+        << moment;
+}
+
 TEST(backtrace, of_a_file_without_stacks_is_the_historys) {
   const trace_file file = must(trace_file::open(BTS_SOURCE_DIR "/tests/file/sample-v1.bts"));
   resolver code(file);
