@@ -14,6 +14,7 @@
 #include "analysis/findings.hpp"
 #include "analysis/machinery.hpp"
 #include "process/tracee.hpp"
+#include "records/thread_evidence.hpp"
 
 namespace bts {
 namespace {
@@ -152,7 +153,7 @@ class fault_finder {
 };
 
 // Makes the handler's frames machinery, and takes the stack and the steps from before it ran.
-void go_back_to(findings& found, const original_fault& original) {
+void go_back_to_fault(findings& found, const original_fault& original) {
   const handled_fault& fault = *original.fault;
   const thread_id thread = found.thread.id;
   const frame_span handler = frame_span(found.frames).first(original.handler_frames);
@@ -163,11 +164,7 @@ void go_back_to(findings& found, const original_fault& original) {
   if (const clue last = find_own_place(*found.code, clue_role::handler_call, handler); last.target)
     found.add(last);
   if (fault.stack) {
-    found.trace_then = trace_at_fault(found.code->source(), fault);
-    found.code_then = std::make_unique<resolver>(*found.trace_then, *found.code);
-    found.code = found.code_then.get();
-    found.take_stack(backtrace::of(*found.code, thread));
-    found.steps = timeline(*found.trace_then, thread);
+    found.go_back_to(trace_at_fault(found.code->source(), fault));
   } else {
     found.frames = recent_frames(*found.code, thread, fault.sequence,
                                  &found.code->locate(thread, fault.sequence, fault.signal.pc));
@@ -223,6 +220,40 @@ cause_kind take_off_machinery(findings& found) {
   found.machinery.insert(found.machinery.end(), frames.begin(), rest);
   frames.erase(frames.begin(), rest);
   return kind;
+}
+
+// If the runtime's own report has pushed the failure out of the ring: takes the stack and the steps
+// from when that report began, unless it was of another failure.
+void go_back_to_announcement(findings& found) {
+  const std::optional<std::size_t> culprit = find_own_frame(*found.code, found.frames);
+  if (culprit && !found.steps.records().empty()) return;
+  std::unique_ptr<trace> announced = trace_at_announcement(found.code->source(), found.thread.id);
+  if (!announced || found.machinery.empty()) return;
+
+  findings then(*found.code, found.thread.id);
+  then.signal = found.signal;
+  then.go_back_to(std::move(announced));
+  if (take_off_machinery(then) != found.kind) return;
+  const std::optional<std::size_t> culprit_then = find_own_frame(*then.code, then.frames);
+  if (!culprit_then || (culprit && found.frames[*culprit].is_unwound &&
+                        found.frames[*culprit].address != then.frames[*culprit_then].address))
+    return;
+
+  // The machinery is that of the end, continued outwards by what had led to the announcement.
+  auto rest = std::ranges::find(then.machinery, found.machinery.back().at->function,
+                                [](const backtrace_frame& frame) { return frame.at->function; });
+  if (rest != then.machinery.end())
+    found.machinery.pop_back();
+  else
+    rest = std::ranges::find_if(then.machinery, [&](const backtrace_frame& frame) {
+      return failure_announced_by(*frame.at) == found.kind;
+    });
+  found.machinery.insert(found.machinery.end(), rest, then.machinery.end());
+  found.frames = std::move(then.frames);
+  found.is_stack_complete = then.is_stack_complete;
+  found.steps = then.steps;
+  found.code = then.code;
+  found.earlier.splice_after(found.earlier.before_begin(), then.earlier);
 }
 
 // `entered` is the machinery's outermost frame, if the stack goes on from that.
@@ -284,6 +315,7 @@ void explain_end(findings& found, const signal_delivered* signal) {
     take_off_machinery(found);
     found.kind = cause_kind::panic;
   }
+  if (found.kind >= cause_kind::abort) go_back_to_announcement(found);
   if (found.kind == cause_kind::stack_protector)
     add_expected_caller(found, clue_role::expected_caller, found.frames);
   add_culprit(found, found.machinery.size() > handler_frames ? &found.machinery.back() : nullptr);
@@ -368,8 +400,15 @@ void findings::add_own_place(clue_role role, frame_span stack) {
 
 void findings::take_stack(const backtrace& stack) {
   frames.clear();
+  frames.reserve(stack.size());
   for (std::size_t index = 0; index < stack.size(); ++index) frames.push_back(stack[index]);
   is_stack_complete = stack.is_complete();
+}
+
+void findings::go_back_to(std::unique_ptr<trace> then) {
+  code = &earlier.emplace_front(std::move(then), *code).code;
+  take_stack(backtrace::of(*code, thread.id));
+  steps = timeline(code->source(), thread.id);
 }
 
 void findings::end_steps_at(sequence_number sequence) {
@@ -385,7 +424,7 @@ diagnosis diagnosis::of(resolver& code, thread_id thread) {
   const signal_delivered* signal = fatal ? &std::get<signal_delivered>(fatal->what) : nullptr;
   const std::optional<original_fault> original = fault_finder(*found, fatal).find();
   if (original) {
-    go_back_to(*found, *original);
+    go_back_to_fault(*found, *original);
     signal = &original->fault->signal;
   }
   explain_end(*found, signal);
@@ -416,7 +455,7 @@ diagnosis diagnosis::at(resolver& code, thread_id thread, sequence_number sequen
 }
 
 diagnosis::diagnosis(std::unique_ptr<findings> found) : found_(std::move(found)) {
-  found_->is_stack_complete |= begins_with_thread(*found_);
+  if (!found_->is_stack_complete) found_->is_stack_complete = begins_with_thread(*found_);
   // The dynamic linker enters a program by a jump, and is no caller of it.
   if (frame_list& frames = found_->frames;
       frames.size() > 1 && is_dynamic_linker(*frames.back().at) &&
@@ -424,6 +463,7 @@ diagnosis::diagnosis(std::unique_ptr<findings> found) : found_(std::move(found))
     frames.pop_back();
   std::ranges::stable_sort(found_->clues, {}, &clue::role);
   for (const clue& each : found_->clues) found_->clue_pointers.push_back(&each);
+  found_->frame_pointers.reserve(found_->machinery.size() + found_->frames.size());
   for (const frame_list* frames : {&found_->machinery, &found_->frames})
     for (const backtrace_frame& frame : *frames) found_->frame_pointers.push_back(&frame);
 }

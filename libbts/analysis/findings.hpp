@@ -3,10 +3,11 @@
 #pragma once
 
 #include <algorithm>
+#include <forward_list>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
-#include <unordered_map>
 #include <vector>
 
 #include <bts/diagnosis.hpp>
@@ -31,6 +32,14 @@ inline backtrace_frame frame_from_history(const call_frame& frame, const place* 
 }
 using frame_span = std::span<const backtrace_frame>;
 
+struct earlier_trace {
+  earlier_trace(std::unique_ptr<trace> then, const resolver& later)
+      : source(std::move(then)), code(*source, later) {}
+
+  std::unique_ptr<trace> source;
+  resolver code;
+};
+
 struct diagnosis::findings {
   findings(resolver& whole_run, thread_id id);
 
@@ -39,15 +48,16 @@ struct diagnosis::findings {
   // Adds the innermost place of the program's own on `stack`, if there is one.
   void add_own_place(clue_role role, frame_span stack);
   void take_stack(const backtrace& stack);
+  // Takes the stack and the steps from `then`, which `code` resolves from here on.
+  void go_back_to(std::unique_ptr<trace> then);
   // Lets the steps end just before record `sequence`.
   void end_steps_at(sequence_number sequence);
 
   resolver* code;
   thread_info thread;
   const thread_ended* end;
-  // If the failure was a handled fault: the trace as of then, which `code` then resolves.
-  std::unique_ptr<trace> trace_then;
-  std::unique_ptr<resolver> code_then;
+  // The trace as of each earlier moment that the diagnosis went back to, the last first.
+  std::forward_list<earlier_trace> earlier;
 
   cause_kind kind = cause_kind::none;
   int signal = 0;
@@ -97,24 +107,11 @@ void explain_stray_return(diagnosis::findings& found);
 // the stack and the steps of that, and returns true.
 bool explain_exit(diagnosis::findings& found);
 
+// In run_diagnosis.cpp.
+
 // The newest record of `records` that enters a function for which `is_wanted` holds.
-template <typename Predicate>
 std::optional<sequence_number> find_last_entry(resolver& code, thread_id thread,
-                                               const history& records, Predicate is_wanted) {
-  std::unordered_map<const place*, bool> wanted;
-  for (auto next = records.begin(); next != records.end(); ++next) {
-    const std::optional<branch> recorded = (*next).as_branch();
-    if (!recorded) continue;
-    const resolved_branch taken = code.resolve(thread, next.sequence(), *recorded);
-    if (!taken.to->is_function_entry() || taken.to->is_stub()) continue;
-    const bool is_call =
-        taken.kind == branch_kind::call || taken.kind == branch_kind::indirect_call;
-    if (!is_call && taken.from->function == taken.to->function) continue;  // A loop.
-    const auto [known, is_new] = wanted.try_emplace(taken.to);
-    if (is_new) known->second = is_wanted(*taken.to);
-    if (known->second) return next.sequence();
-  }
-  return std::nullopt;
-}
+                                               const history& records,
+                                               const std::function<bool(const place&)>& is_wanted);
 
 }  // namespace bts

@@ -8,8 +8,10 @@
 #include <map>
 #include <ranges>
 #include <string>
+#include <unordered_map>
 
 #include "analysis/findings.hpp"
+#include "analysis/resolver_state.hpp"
 
 namespace bts {
 namespace {
@@ -132,6 +134,50 @@ bool names_function(std::string_view pattern, const function_info& function) {
   const std::string text(pattern);
   return fits_pattern(text, function.name) || fits_pattern(text, function.signature) ||
          fits_pattern(text, function.symbol);
+}
+
+// A whole run has billions of records, but few targets. So each target that is of no interest is
+// remembered for as long as the code there stays the same, and its records cost one comparison.
+std::optional<sequence_number> find_last_entry(resolver& code, thread_id thread,
+                                               const history& records,
+                                               const std::function<bool(const place&)>& is_wanted) {
+  struct passed_target {
+    std::uint64_t address = 0;
+    sequence_number since = UINT64_MAX;
+  };
+  constexpr std::size_t batch_records = 4096, remembered_targets = 1 << 14;
+  std::vector<passed_target> passed(remembered_targets);
+  std::vector<record> buffer(batch_records);
+  std::unordered_map<const place*, bool> wanted;
+  const auto is_wanted_entry = [&](const place& target) {
+    if (!target.is_function_entry() || target.is_stub()) return false;
+    const auto [known, is_new] = wanted.try_emplace(&target);
+    if (is_new) known->second = is_wanted(target);
+    return known->second;
+  };
+
+  for (sequence_number now = records.range().total; now > records.range().oldest;) {
+    const sequence_number first =
+        std::max(records.range().oldest, (now - 1) / batch_records * batch_records);
+    for (const record& entry :
+         records.read(first, std::span(buffer).first(now - first)) | std::views::reverse) {
+      --now;
+      if (!entry.is_branch()) continue;
+      passed_target& slot = passed[entry.to() % remembered_targets];
+      if (slot.address == entry.to() && slot.since <= now) continue;
+      sequence_range valid = all_time;
+      const resolved_branch taken =
+          code.internals().resolve(thread, now, {entry.from(), entry.to(), entry.kind()}, valid);
+      if (!is_wanted_entry(*taken.to)) {
+        slot = {entry.to(), valid.oldest};
+        continue;
+      }
+      const bool is_call =
+          taken.kind == branch_kind::call || taken.kind == branch_kind::indirect_call;
+      if (is_call || taken.from->function != taken.to->function) return now;  // Or it is a loop.
+    }
+  }
+  return std::nullopt;
 }
 
 std::optional<sequence_number> find_last_call(resolver& code, thread_id thread,

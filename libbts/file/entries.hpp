@@ -162,6 +162,11 @@ void fields(auto& io, any_of<kept_fault> auto& kept) {
   io.packed(kept.records);
 }
 
+void fields(auto& io, any_of<kept_announcement> auto& kept) {
+  io.nested(kept.stack);
+  io.packed(kept.records);
+}
+
 void fields(auto& io, any_of<failed_call> auto& call) {
   io(call.sequence, call.number, call.is_32_bit, call.error_number, call.times);
 }
@@ -176,6 +181,7 @@ void fields(auto& io, any_of<thread_evidence> auto& evidence) {
   io.list(evidence.faults);
   io.list(evidence.failed_calls);
   io.list(evidence.output);
+  io.nested(evidence.announcement);
 }
 
 }  // namespace bts::file

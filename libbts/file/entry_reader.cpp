@@ -223,6 +223,8 @@ bool entry_reader::read_evidence(field_reader& in) {
   fields(in, evidence);
   for (const kept_fault& kept : evidence.faults)
     in.require(in.ok() && kept.fault->thread == thread);
+  const auto& [stack, records] = evidence.announcement;
+  in.require(records.empty() || (stack && records.range().total == stack->sequence));
   if (in.ok()) out_->evidence[thread] = std::move(evidence);
   return in.ok();
 }

@@ -99,6 +99,7 @@ class trace_writer::implementation {
       return {};
     for (kept_fault& kept : evidence.faults)
       if (kept.records.range().oldest >= oldest) kept.records = {};
+    if (evidence.announcement.records.range().oldest >= oldest) evidence.announcement.records = {};
     entries_.add_evidence(thread, evidence);
     return write_entries_if_many();
   }

@@ -79,32 +79,32 @@ std::vector<event> events_until(std::span<const event> all, const handled_fault&
   return events;
 }
 
-class fault_view final : public trace {
+// A trace in which one thread has gone no further than to an earlier stack of its own.
+class earlier_view final : public trace {
  public:
-  fault_view(const trace& whole, const handled_fault& fault)
+  // `copied` are the records that were kept with the stack, if any.
+  earlier_view(const trace& whole, thread_id thread, sequence_number sequence,
+               std::shared_ptr<const saved_stack> stack, const history& copied,
+               std::vector<event> events)
       : whole_(whole),
-        thread_(fault.thread),
-        records_(whole.records(thread_).slice({0, fault.sequence})),
-        events_(events_until(whole.events(thread_), fault)),
-        evidence_(evidence_of(whole, thread_)) {
-    for (const kept_fault& kept : evidence_.faults) {
-      if (kept.fault->sequence == fault.sequence && kept.records.size() > records_.size())
-        records_ = kept.records;
-    }
+        thread_(thread),
+        records_(whole.records(thread).slice({0, sequence})),
+        events_(std::move(events)),
+        evidence_(evidence_of(whole, thread)) {
+    if (copied.size() > records_.size()) records_ = copied;
     // The ring has moved on, and there is no copy: no records, but at the right place.
-    if (records_.range().total != fault.sequence)
-      records_ = history(std::make_shared<no_records>(fault.sequence));
+    if (records_.range().total != sequence)
+      records_ = history(std::make_shared<no_records>(sequence));
 
-    const auto is_later = [&fault](const auto& item) { return item->sequence > fault.sequence; };
+    const auto is_later = [sequence](const auto& item) { return item->sequence > sequence; };
     std::erase_if(evidence_.failed_calls, is_later);
     std::erase_if(evidence_.output, is_later);
-    std::erase_if(evidence_.faults, [&fault](const kept_fault& kept) {
-      return kept.fault->sequence >= fault.sequence;
-    });
-    evidence_.stack = fault.stack;
-    evidence_.times = [times = times_until(times_of(whole, thread_), fault.sequence)] {
-      return times;
-    };
+    std::erase_if(evidence_.faults,
+                  [sequence](const kept_fault& kept) { return kept.fault->sequence >= sequence; });
+    if (evidence_.announcement.stack && is_later(evidence_.announcement.stack))
+      evidence_.announcement = {};
+    evidence_.stack = std::move(stack);
+    evidence_.times = [times = times_until(times_of(whole, thread), sequence)] { return times; };
     add_evidence_finder(find_evidence);
   }
 
@@ -130,7 +130,7 @@ class fault_view final : public trace {
   };
 
   static const thread_evidence* find_evidence(const trace& source, thread_id thread) {
-    const auto* view = dynamic_cast<const fault_view*>(&source);
+    const auto* view = dynamic_cast<const earlier_view*>(&source);
     if (!view) return nullptr;
     return thread == view->thread_ ? &view->evidence_ : &evidence_of(view->whole_, thread);
   }
@@ -143,6 +143,14 @@ class fault_view final : public trace {
 };
 
 }  // namespace
+
+bool thread_evidence::has_records_around(sequence_number sequence) const {
+  const auto surround = [sequence](const history& records) {
+    return sequence >= records.range().oldest && sequence <= records.range().total;
+  };
+  return std::ranges::any_of(faults, surround, &kept_fault::records) ||
+         (announcement.stack && surround(announcement.records));
+}
 
 void add_evidence_finder(evidence_finder finder) {
   evidence_finders::all().add(finder);
@@ -167,7 +175,23 @@ std::vector<std::shared_ptr<const handled_fault>> handled_faults(const trace& so
 }
 
 std::unique_ptr<trace> trace_at_fault(const trace& source, const handled_fault& fault) {
-  return std::make_unique<fault_view>(source, fault);
+  history copied;
+  for (const kept_fault& kept : evidence_of(source, fault.thread).faults)
+    if (kept.fault->sequence == fault.sequence && kept.records.size() > copied.size())
+      copied = kept.records;
+  return std::make_unique<earlier_view>(source, fault.thread, fault.sequence, fault.stack, copied,
+                                        events_until(source.events(fault.thread), fault));
+}
+
+std::unique_ptr<trace> trace_at_announcement(const trace& source, thread_id thread) {
+  const auto& [stack, copied] = evidence_of(source, thread).announcement;
+  if (!stack) return nullptr;
+  const std::span<const event> all = source.events(thread);
+  const auto end = std::ranges::upper_bound(all, stack->sequence, {}, &event::sequence);
+  std::vector<event> events(all.begin(), end);
+  add_code_saved_later({end, all.end()}, stack->sequence, events);
+  return std::make_unique<earlier_view>(source, thread, stack->sequence, stack, copied,
+                                        std::move(events));
 }
 
 std::shared_ptr<const process_description> process_of(const trace& source, thread_id thread) {

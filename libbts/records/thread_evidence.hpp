@@ -17,13 +17,23 @@ struct kept_fault {
   history records;
 };
 
+// The moment at which a runtime began to report a failure, such as a panic.
+struct kept_announcement {
+  std::shared_ptr<const saved_stack> stack;  // Null if there was none.
+  history records;                           // As for a fault.
+};
+
 struct thread_evidence {
+  // Whether an event with this number lies among the records that were copied, or at their ends.
+  [[nodiscard]] bool has_records_around(sequence_number sequence) const;
+
   std::shared_ptr<const process_description> process;
   std::shared_ptr<const saved_stack> stack;
   std::vector<kept_fault> faults;
   std::vector<std::shared_ptr<const failed_call>> failed_calls;
   std::vector<std::shared_ptr<const output_piece>> output;
   std::function<thread_times()> times;  // As they are now. May be empty.
+  kept_announcement announcement;       // The latest.
 };
 
 // A longer chain of parents is broken, since freeing it takes a stack frame for each.
@@ -37,5 +47,8 @@ void add_evidence_finder(evidence_finder finder);
 
 // Empty if there is none. For a session, valid until its next non-const call.
 const thread_evidence& evidence_of(const trace& source, thread_id thread);
+
+// As trace_at_fault(), for the thread's announcement. Null if it has made none.
+std::unique_ptr<trace> trace_at_announcement(const trace& source, thread_id thread);
 
 }  // namespace bts

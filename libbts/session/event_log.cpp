@@ -65,20 +65,17 @@ class relevance {
 
 }  // namespace
 
-void event_log::add(event happened, sequence_number oldest, std::span<const kept_fault> faults) {
+void event_log::add(event happened, sequence_number oldest, const thread_evidence& evidence) {
   events_.push_back(std::move(happened));
   if (events_.size() < prune_at_) return;
-  prune(oldest, faults);
+  prune(oldest, evidence);
   prune_at_ = std::max(prune_at_, 2 * events_.size());
 }
 
-void event_log::prune(sequence_number oldest, std::span<const kept_fault> faults) {
+void event_log::prune(sequence_number oldest, const thread_evidence& evidence) {
   relevance is_needed;
   const auto kept = std::remove_if(events_.rbegin(), events_.rend(), [&](const event& happened) {
-    if (std::ranges::any_of(faults, [&](const kept_fault& fault) {
-          const sequence_range range = fault.records.range();
-          return happened.sequence >= range.oldest && happened.sequence <= range.total;
-        })) {
+    if (evidence.has_records_around(happened.sequence)) {
       is_needed = {};  // What came later does not make the code of those records unneeded.
       return false;
     }

@@ -14,12 +14,12 @@ namespace bts {
 class event_log {
  public:
   // `oldest` is the sequence number of the oldest record that is still held. The events that the
-  // records of `faults` depend on stay too.
-  void add(event happened, sequence_number oldest, std::span<const kept_fault> faults = {});
+  // records in `evidence` depend on stay too.
+  void add(event happened, sequence_number oldest, const thread_evidence& evidence = {});
   [[nodiscard]] std::span<const event> all() const { return events_; }
 
  private:
-  void prune(sequence_number oldest, std::span<const kept_fault> faults);
+  void prune(sequence_number oldest, const thread_evidence& evidence);
 
   std::vector<event> events_;
   std::size_t prune_at_ = 4096;

@@ -75,6 +75,7 @@ void evidence_keeper::note_event(const event& happened, record_store& records) {
     faults_.handler_returned(happened.sequence, returned->to);
   } else if (std::holds_alternative<program_executed>(happened.what)) {
     faults_.program_replaced();
+    kept_.announcement = {};
     describe_process(kept_.process->parent_pid, kept_.process->parent);
   } else if (const auto* ended = std::get_if<thread_ended>(&happened.what)) {
     if (!ended->detached && ended->wait_status == 0 && kept_.process->parent)
@@ -82,11 +83,28 @@ void evidence_keeper::note_event(const event& happened, record_store& records) {
   }
 }
 
-void evidence_keeper::save_stack(stack_occasion occasion, record_store& records) {
+saved_stack evidence_keeper::present_stack(stack_occasion occasion, record_store& records) const {
   saved_stack stack{occasion, records.held().total, thread_.task.regs(), true,
                     thread_.task.is_32_bit()};
   save_stack_words(thread_, stack);
-  keep(std::move(stack));
+  return stack;
+}
+
+void evidence_keeper::save_stack(stack_occasion occasion, record_store& records) {
+  keep(present_stack(occasion, records));
+}
+
+// A server may survive panics all day. So what is copied after the first is a small share of the
+// records since the last.
+void evidence_keeper::keep_announcement(record_store& records) {
+  constexpr std::uint64_t fewest_records = 4096, records_per_copied_record = 16;
+  std::uint64_t count = most_copied_records;
+  if (const auto& last = kept_.announcement.stack)
+    count = std::clamp((records.held().total - last->sequence) / records_per_copied_record,
+                       fewest_records, count);
+  kept_.announcement = {
+      std::make_shared<const saved_stack>(present_stack(stack_occasion::snapshot, records)),
+      copy_newest_records(records, count)};
 }
 
 // Stopping the thread would give all its registers, but would also cut some system calls short.

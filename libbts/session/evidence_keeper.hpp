@@ -42,9 +42,12 @@ class evidence_keeper {
   void drop_stack() { kept_.stack = nullptr; }
 
   void note_syscall(const finished_syscall& call);
+  // The thread is stopped, with the program's own registers, just after it has announced a failure.
+  void keep_announcement(record_store& records);
 
  private:
   void describe_process(pid_t parent_pid, std::shared_ptr<const process_description> parent);
+  [[nodiscard]] saved_stack present_stack(stack_occasion occasion, record_store& records) const;
   void keep(saved_stack stack);
   void note_failure(const failed_call& call);
   void note_output(const finished_syscall& call);

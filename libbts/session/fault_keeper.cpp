@@ -10,7 +10,6 @@ namespace bts {
 namespace {
 
 constexpr std::size_t crash_stack_bytes = 512;
-constexpr std::uint64_t full_fault_records = 1 << 20;
 constexpr std::uint64_t brief_fault_records = 256;
 // A known fault is kept in full again once the thread has taken so many times the branches that
 // would be copied. That bounds the cost to about a hundredth of its time.
@@ -55,6 +54,10 @@ std::optional<std::uint64_t> indirect_target(const traced_thread& thread, const 
 }
 
 }  // namespace
+
+history copy_newest_records(record_store& ring, std::uint64_t count) {
+  return history(std::make_shared<copied_records>(ring, count));
+}
 
 bool needs_registers(const siginfo_t& signal, const registers& regs) {
   const auto address = reinterpret_cast<std::uint64_t>(signal.si_addr);
@@ -143,8 +146,7 @@ kept_fault fault_keeper::capture(const signal_delivered& signal, const registers
                                  : std::make_shared<const crash_state>(crash_state{struck});
   }
   return {std::make_shared<const handled_fault>(std::move(fault)),
-          history(std::make_shared<copied_records>(
-              records, in_full ? full_fault_records : brief_fault_records))};
+          copy_newest_records(records, in_full ? most_copied_records : brief_fault_records)};
 }
 
 // Of the faults that are over, only the latest stays. A crash handler may itself fault many times,

@@ -17,6 +17,11 @@
 
 namespace bts {
 
+inline constexpr std::uint64_t most_copied_records = 1 << 20;
+
+// Fewer, if the ring holds fewer.
+history copy_newest_records(record_store& ring, std::uint64_t count);
+
 // Whether it takes the registers to tell what went wrong: a bad branch target, or a full stack.
 bool needs_registers(const siginfo_t& signal, const registers& regs);
 

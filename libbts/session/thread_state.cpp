@@ -25,7 +25,7 @@ void thread_state::add_event(decltype(event::what) what) {
   event happened{held.total, std::move(what)};
   if (options.sink != nullptr) options.sink->on_event(info.id, happened);
   evidence.note_event(happened, *recording);
-  events.add(std::move(happened), held.oldest, evidence.kept().faults);
+  events.add(std::move(happened), held.oldest, evidence.kept());
 }
 
 void thread_state::announce() const {

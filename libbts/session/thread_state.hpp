@@ -65,6 +65,7 @@ class thread_state final : public traced_thread {
   void change_source(source_kind source) override;
   void explain_stepping(const std::string& cause) override;
   void note_syscall(const finished_syscall& call) override;
+  void note_announcement() override { evidence.keep_announcement(*recording); }
   [[nodiscard]] bool keeps_output() const override;
   [[nodiscard]] bool is_paused() const override { return phase_ == thread_phase::paused; }
 

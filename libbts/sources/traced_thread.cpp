@@ -3,6 +3,8 @@
 
 #include <sys/syscall.h>
 
+#include "sources/announcements.hpp"
+
 namespace bts {
 
 void traced_thread::tell(notice::level severity, std::string text) const {
@@ -29,6 +31,7 @@ void traced_thread::note_if_noteworthy(const system_call& call, long returned,
   if (returned < 0 && task.last_stop() == stop_kind::exiting) return;
   const bytes output = returned > 0 ? read_output(call, returned, space->memory) : bytes();
   note_syscall({call.number, static_cast<int>(call.arguments[0]), returned, position, output});
+  if (is_announcement(output)) note_announcement();
 }
 
 result<void> traced_thread::restore_ignored_signals() {

@@ -77,6 +77,8 @@ class traced_thread {
   virtual void explain_stepping(const std::string& cause) = 0;
   // For each call that is_noteworthy(), in the order in which the thread made them.
   virtual void note_syscall(const finished_syscall& call) = 0;
+  // The thread is stopped just after it has written one of the announcements.
+  virtual void note_announcement() {}
   // Whether note_syscall() wants the bytes that were written.
   [[nodiscard]] virtual bool keeps_output() const = 0;
   // Whether the caller has it stopped.

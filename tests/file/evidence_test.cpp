@@ -13,7 +13,7 @@ namespace bts::test {
 namespace {
 
 // One thread with every kind of evidence, and no two fields alike. sample-evidence.bts holds the
-// same. `fault_records` lie before the thread's own.
+// same, but for the announcement. `fault_records` lie before the thread's own.
 class trace_with_evidence final : public trace {
  public:
   explicit trace_with_evidence(const std::vector<record>& fault_records = wander(300, 20)) {
@@ -44,6 +44,7 @@ class trace_with_evidence final : public trace {
                          history(ring)}};
     evidence_.failed_calls = {share(failed_call{51, 52, true, 53, 54})};
     evidence_.output = {share(output_piece{{}, 61, 62, 2, 63, std::string("a\0\xff", 3)})};
+    evidence_.announcement = {stack, history(ring)};
     add_evidence_finder([](const trace& source, thread_id) -> const thread_evidence* {
       const auto* own = dynamic_cast<const trace_with_evidence*>(&source);
       return own ? &own->evidence_ : nullptr;
@@ -122,6 +123,11 @@ TEST(evidence, is_kept_when_a_file_is_copied) {
   write_trace(trace_with_evidence(records), folder / "first");
   write_trace(must(trace_file::open(folder / "first")), folder / "second");
   expect_evidence_in(folder / "second", records);
+  const trace_file second = must(trace_file::open(folder / "second"));
+  const auto announced = trace_at_announcement(second, {});
+  ASSERT_TRUE(announced);
+  EXPECT_TRUE(oldest_first(announced->records({})) == records);
+  EXPECT_EQ(last_stack(*announced, {})->regs.rbp, 31U);
 }
 
 TEST(evidence, is_absent_from_earlier_files_and_other_traces) {

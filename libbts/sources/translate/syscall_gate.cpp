@@ -7,7 +7,9 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cstring>
 
+#include "sources/announcements.hpp"
 #include "sources/translate/routine.hpp"
 #include "sources/translate/syscall_rules.hpp"
 
@@ -386,7 +388,27 @@ class gate_writer : public routine {
     rep();
     movsb();
     jnz(next_piece);
+    stop_at_announcement();
     add_entry<decltype(syscall_journal::writes)>(BTS_JOURNAL(writes));
+  }
+
+  // With the start of the copied output in r10. Only the ends of each announcement are compared.
+  void stop_at_announcement() {
+    mov(ecx, r10d);
+    and_(ecx, sizeof(syscall_journal::output) - 1);
+    for (const std::string_view words : announcements) {
+      Xbyak::Label other;
+      cmp(field(BTS_FRAME(result)), static_cast<std::uint32_t>(words.size()));
+      jb(other);
+      for (const std::size_t start : {std::size_t{0}, words.size() - sizeof(std::uint32_t)}) {
+        std::uint32_t part = 0;
+        std::memcpy(&part, &words[start], sizeof part);
+        cmp(field32(rcx + BTS_JOURNAL(output) + start), part);
+        jne(other);
+      }
+      jmp(leave_to_tracer_, T_NEAR);
+      L(other);
+    }
   }
 
   void go_on() {

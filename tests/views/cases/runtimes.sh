@@ -99,6 +99,9 @@ case_go() {
     expect_early "main.work \($(at panics.go "$way")\)"
   done
   expect '^SIGSEGV'
+  record 2 --last 1000 -- ./whole panic
+  expect '^ +[0-9]+ +call +main.work .*-> runtime.gopanic' err
+  expect '#1 +main.worker' err
 
   # The deepest goroutine has some 25 frames, and the runtime a dozen above them.
   record 0 --all -- ./whole none
@@ -120,8 +123,23 @@ case_rust() {
     expect_early "panics::work \($(at panics.rs "$way")\) panicked"
   done
   expect_stack_of_gdb ./aborts unwrap
-  RUST_BACKTRACE=1 crash_under 101 ./unwinds index
-  expect_early "panics::work \($(at panics.rs index)\) panicked"
+
+  # Printing a backtrace takes many rings' worth of branches.
+  local row
+  for row in 101:unwinds 134:aborts; do
+    RUST_BACKTRACE=1 crash_under "${row%:*}" "./${row#*:}" index
+    expect_early "panics::work \($(at panics.rs index)\) panicked"
+    expect '^ +[0-9]+ +call\*? +panics::work .*-> core::panicking::panic_bounds_check'
+    expect "#0 +panics::work +$(at panics.rs index)"
+    expect '#[0-9]+ +__libc_start_main'
+  done
+  # A panic that the program has lived through is not the cause of its end.
+  RUST_BACKTRACE=1 crash_under 3 ./unwinds survive
+  expect_early "panics::main \($(at panics.rs exit)\) called"
+  refute 'panicked'
+  # With no output, there is no telling when a panic begins.
+  RUST_BACKTRACE=1 record 134 --no-output -- ./aborts index
+  expect 'no longer in the ring' err
 }
 
 case_sanitizers() {

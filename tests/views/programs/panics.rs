@@ -14,5 +14,9 @@ fn work(way: &str) -> usize {
 
 fn main() {
     let way = std::env::args().nth(1).unwrap_or_default();
+    if way == "survive" {
+        let _ = std::panic::catch_unwind(|| work("panic"));
+        std::process::exit(3); /* at: exit */
+    }
     println!("{}", work(&way));
 }
