@@ -178,6 +178,13 @@ unique_fd open_through_process(pid_t pid, const code_mapping& mapping) {
   return {};
 }
 
+unique_fd open_mapped_file(pid_t tid, const std::string& path, const file_identity& file) {
+  unique_fd opened = open_for_reading(find_mapped_file(tid, path, file));
+  struct stat status{};
+  const bool is_same = fstat(opened.get(), &status) == 0 && status.st_ino == file.inode;
+  return is_same ? std::move(opened) : unique_fd();
+}
+
 bool is_still_there(pid_t tid, const std::string& path, const file_identity& file) {
   return !find_mapped_file(tid, path, file).empty();
 }

@@ -27,6 +27,8 @@ unique_fd open_same_build(const std::string& path, const code_mapping& mapping);
 // CAP_SYS_ADMIN, a file that has no name must be the program, or be open in the process.
 unique_fd open_through_process(pid_t pid, const code_mapping& mapping);
 
+// Opens `path`, as we or the thread see it, if that still leads to `file`.
+unique_fd open_mapped_file(pid_t tid, const std::string& path, const file_identity& file);
 // Whether `path` still leads to `file`.
 bool is_still_there(pid_t tid, const std::string& path, const file_identity& file);
 

@@ -50,6 +50,7 @@ injector::~injector() {
 }
 
 result<std::uint64_t> injector::lend_stack(std::span<const std::uint8_t> contents) {
+  if (!lent_contents_.empty()) BTS_TRY(memory_.write(lent_address_, lent_contents_));
   lent_address_ =
       (stack_pointer(saved_regs_) - red_zone_bytes - contents.size()) & ~std::uint64_t{15};
   lent_contents_.resize(contents.size());

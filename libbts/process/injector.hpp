@@ -30,7 +30,7 @@ class injector {
   // Runs it, if it passes that check.
   result<std::uint64_t> call(const char* name, long number, const syscall_arguments& arguments);
 
-  // Puts an argument below the red zone until the injector is gone. There is room for one.
+  // Puts an argument below the red zone until the next one, or until the injector is gone.
   result<std::uint64_t> lend_stack(std::span<const std::uint8_t> contents);
 
  private:

@@ -248,7 +248,8 @@ thread_state* lifecycle::adopt_child(thread_state& parent, pid_t tid) {
   child->process = parent.process;
   child->space = parent.space;
   if (!(flags & CLONE_THREAD)) {
-    child->process = std::make_shared<traced_process>(traced_process{tid, parent.process->ignored});
+    child->process = std::make_shared<traced_process>(traced_process{
+        .pid = tid, .ignored = parent.process->ignored, .tree = parent.process->tree});
   }
   if (!(flags & CLONE_VM)) copy_space(parent, *child);
 

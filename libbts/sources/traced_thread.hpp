@@ -18,6 +18,9 @@
 namespace bts {
 
 class traced_thread;
+namespace translate {
+class shared_cache;
+}
 
 // What a source keeps for an address space.
 class space_extension {
@@ -51,12 +54,18 @@ struct address_space {
   const traced_thread* in_restartable_sequence = nullptr;  // See rseq_guard.
 };
 
+// What the first process and all its descendants have in common.
+struct process_tree {
+  std::shared_ptr<translate::shared_cache> translations;
+};
+
 struct traced_process {
   pid_t pid = 0;
   // Those of tracer_signals that the program ignores. Our traps make the kernel forget that.
   signal_set ignored = 0;
   // See traced_thread::keep_others_native().
   const traced_thread* keeps_others_native = nullptr;
+  std::shared_ptr<process_tree> tree = std::make_shared<process_tree>();
 };
 
 class traced_thread {
@@ -104,6 +113,8 @@ class traced_thread {
   signal_shield shield;
   syscall_policy policy;
   bool born_traced = false;  // Created by a traced thread, not launched or attached to.
+  // It was resumed in code that the source has put there, and no stop has been examined since.
+  bool is_in_source_code = false;
 };
 
 }  // namespace bts

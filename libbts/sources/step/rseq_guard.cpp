@@ -19,8 +19,7 @@ std::uint64_t rseq_guard::announcement_address() {
 }
 
 std::uint32_t rseq_guard::signature() {
-  constexpr std::uint32_t customary = 0x53053053;
-  return announcement_address() != 0 ? signature_ : customary;
+  return announcement_address() != 0 ? signature_ : customary_rseq_signature;
 }
 
 void rseq_guard::call_returned(const system_call& call) {

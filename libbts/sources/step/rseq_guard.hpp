@@ -5,6 +5,9 @@
 
 namespace bts {
 
+// What glibc and nearly all others put before their abort handlers.
+inline constexpr std::uint32_t customary_rseq_signature = 0x53053053;
+
 // Lets a thread be stepped through restartable sequences.
 //
 // The kernel would abort a sequence at every step. So once a thread has announced one, the guard

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 
+#include "sources/translate/shared_cache.hpp"
 #include "support/errors.hpp"
 
 namespace bts::translate {
@@ -44,7 +45,7 @@ offset cache_end_within(std::uint64_t limit, std::uint64_t wanted_bytes) {
 result<std::uint64_t> choose_base(pid_t tid) {
   const std::vector<maps_entry> maps = BTS_TRY(read_maps(tid));
   for (std::uint64_t base = 0x7e8000000000; base >= arena_alignment; base -= arena_alignment) {
-    const address_range wanted{base, base + arena_alignment};
+    const address_range wanted{base - 2 * most_shared_bytes, base + arena_alignment};
     if (std::ranges::none_of(
             maps, [&](const maps_entry& entry) { return entry.range.overlaps(wanted); })) {
       return base;
@@ -54,12 +55,16 @@ result<std::uint64_t> choose_base(pid_t tid) {
 }
 
 // Nothing gains the right to execute after it is mapped, which a hardened process would refuse.
-result<void> protect(injector& calls, std::uint64_t base, std::uint64_t size) {
-  BTS_TRY(calls.call("madvise", SYS_madvise, {base, size, MADV_DONTFORK}));
-  BTS_TRY(calls.call("madvise", SYS_madvise, {base, size, MADV_DONTDUMP}));
+result<void> protect(injector& calls, const arena& made) {
+  const address_range all = made.range();
+  BTS_TRY(calls.call("madvise", SYS_madvise, {all.start, all.size(), MADV_DONTFORK}));
+  BTS_TRY(calls.call("madvise", SYS_madvise, {all.start, all.size(), MADV_DONTDUMP}));
+  BTS_TRY(calls.call("mprotect", SYS_mprotect, {all.end - page_size, page_size, PROT_NONE}));
+  if (made.shared_code() != nullptr) return {};
   BTS_TRY(calls.call("mprotect", SYS_mprotect,
-                     {base, bytes_before(search_table), PROT_READ | PROT_WRITE}));
-  BTS_TRY(calls.call("mprotect", SYS_mprotect, {base + size - page_size, page_size, PROT_NONE}));
+                     {all.start, bytes_before(search_table), PROT_READ | PROT_WRITE}));
+  // The tables that are about to be filled. This spares a fault for each page.
+  madvise(made.data(return_table), bytes_before(search_table), MADV_POPULATE_WRITE);
   return {};
 }
 
@@ -70,8 +75,11 @@ address_range range_of(const track& whole) {
 
 }  // namespace
 
-arena::arena(shared_view fixed_part, std::uint64_t base, std::uint64_t total_bytes)
-    : base_(base),
+arena::arena(shared_view fixed_part, std::uint64_t base, std::uint64_t total_bytes,
+             std::shared_ptr<shared_cache> shared_code)
+    : shared_code_(std::move(shared_code)),
+      start_(shared_code_ ? base - (offset::none - shared_code_->index()) : base),
+      base_(base),
       end_(base + fixed_part.size()),
       total_bytes_(total_bytes),
       fixed_part_(std::move(fixed_part)),
@@ -88,13 +96,15 @@ result<std::unique_ptr<arena>> arena::create(traced_thread& thread) {
 
   const auto calls = BTS_TRY(thread.inject());
   shared_view view = BTS_TRY(share_memory(thread, *calls, {base, size, total}));
-  if (auto ready = protect(*calls, base, size); !ready) {
-    (void)calls->call("munmap", SYS_munmap, {base, size});
+  auto shared_code = limit == RLIM_INFINITY ? shared_cache::for_process_of(thread, base) : nullptr;
+  const result<bool> shares = shared_code ? shared_code->map_into(*calls) : false;
+  if (!shares || !*shares) shared_code.reset();
+  auto made = std::make_unique<arena>(std::move(view), base, total, std::move(shared_code));
+  if (auto ready = shares ? protect(*calls, *made) : shares.error(); !ready) {
+    (void)calls->call("munmap", SYS_munmap, {made->range().start, made->range().size()});
     return ready.error();
   }
-  // The tables that are about to be filled. This spares a fault for each page.
-  madvise(view.data(), bytes_before(search_table), MADV_POPULATE_WRITE);
-  return std::make_unique<arena>(std::move(view), base, total);
+  return made;
 }
 
 void arena::unmap(traced_thread& thread) const {
@@ -103,7 +113,7 @@ void arena::unmap(traced_thread& thread) const {
   std::vector<address_range> holes = holes_;
   holes.push_back({end_, end_});
   std::ranges::sort(holes, {}, &address_range::start);
-  std::uint64_t start = base_;
+  std::uint64_t start = start_;
   for (const address_range& hole : holes) {
     if (hole.start > start) (void)(*calls)->call("munmap", SYS_munmap, {start, hole.start - start});
     start = hole.end;
@@ -221,7 +231,7 @@ void arena::prepare_for(traced_thread& thread, const syscall_policy& future) {
 
 bool arena::exceeds_share_of(std::uint64_t limit) const {
   return cache_end_within(limit, cache_end_ - cache_start) < cache_end_ ||
-         track_bytes() > share_of(limit);
+         track_bytes() > share_of(limit) || (start_ != base_ && limit != RLIM_INFINITY);
 }
 
 void arena::shrink_to_share_of(traced_thread& thread, std::uint64_t limit) {
@@ -231,6 +241,8 @@ void arena::shrink_to_share_of(traced_thread& thread, std::uint64_t limit) {
       holes_.push_back(part);
     }
   };
+  if (calls && start_ != base_ && (*calls)->call("munmap", SYS_munmap, {start_, base_ - start_}))
+    start_ = base_;
   const offset old_end = cache_end_;
   cache_end_ = cache_end_within(limit, old_end - cache_start);
   give_up({address(cache_end_), address(old_end)});

@@ -10,6 +10,11 @@
 
 namespace bts::translate {
 
+class shared_cache;
+
+// The most code that a shared cache holds.
+inline constexpr std::uint64_t most_shared_bytes = 256 << 20;
+
 // Something of the arena's, as both sides see it.
 template <typename T>
 struct shared {
@@ -41,19 +46,20 @@ class arena {
   void unmap(traced_thread& thread) const;
 
   // All that is mapped, and all that may come to be.
-  [[nodiscard]] address_range range() const { return {base_, end_}; }
-  [[nodiscard]] address_range reserved_range() const { return {base_, base_ + total_bytes_}; }
+  [[nodiscard]] address_range range() const { return {start_, end_}; }
+  [[nodiscard]] address_range reserved_range() const { return {start_, base_ + total_bytes_}; }
   // What the program can execute.
-  [[nodiscard]] address_range code_range() const { return {base_, address(cache_end_)}; }
+  [[nodiscard]] address_range code_range() const { return {start_, address(cache_end_)}; }
 
-  [[nodiscard]] std::uint64_t address(offset at) const { return base_ + bytes_before(at); }
+  [[nodiscard]] cache_view view() const { return {fixed_part_.data(), base_}; }
+  [[nodiscard]] std::uint64_t address(offset at) const { return view().address(at); }
   [[nodiscard]] offset offset_of(std::uint64_t address) const {
     return static_cast<offset>(address - base_);
   }
-  [[nodiscard]] std::uint8_t* data(offset at) const {
-    return fixed_part_.data() + bytes_before(at);
-  }
+  [[nodiscard]] std::uint8_t* data(offset at) const { return view().data(at); }
   [[nodiscard]] offset cache_end() const { return cache_end_; }
+  // Null if it was made without.
+  [[nodiscard]] shared_cache* shared_code() const { return shared_code_.get(); }
 
   result<shared<thread_slot>> take_slot(traced_thread& thread);
   void return_slot(shared<thread_slot> slot);
@@ -69,11 +75,12 @@ class arena {
 
   // Whether it has more than its share of this much address space.
   [[nodiscard]] bool exceeds_share_of(std::uint64_t limit) const;
-  // Gives up the tracks, which must all have been returned, and the end of the code cache, which
-  // must be flushed afterwards.
+  // Gives up the tracks, which must all have been returned, the shared cache, and the end of the
+  // code cache, which must be flushed afterwards.
   void shrink_to_share_of(traced_thread& thread, std::uint64_t limit);
 
-  arena(shared_view fixed_part, std::uint64_t base, std::uint64_t total_bytes);
+  arena(shared_view fixed_part, std::uint64_t base, std::uint64_t total_bytes,
+        std::shared_ptr<shared_cache> shared_code);
 
  private:
   result<shared<std::uint8_t>> extend(injector& calls, std::uint64_t writable_bytes,
@@ -81,6 +88,8 @@ class arena {
   result<void> add_slot(injector& calls);
   [[nodiscard]] std::uint64_t track_bytes() const;
 
+  std::shared_ptr<shared_cache> shared_code_;
+  std::uint64_t start_;  // Below the base while the shared cache is mapped.
   std::uint64_t base_;
   std::uint64_t end_;
   std::uint64_t total_bytes_;

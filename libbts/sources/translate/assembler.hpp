@@ -3,10 +3,10 @@
 
 #include <cstring>
 #include <initializer_list>
+#include <optional>
 #include <span>
 #include <vector>
 
-#include "sources/translate/arena.hpp"
 #include "sources/translate/point.hpp"
 
 namespace bts::translate {
@@ -15,17 +15,27 @@ namespace bts::translate {
 enum class reg : std::uint8_t { rcx = 1, rsi = 6, rdi = 7, r10 = 10, r11 = 11 };
 
 // Points the displacement at `site` to `target`, in one store.
-inline void patch(const arena& memory, offset site, offset target) {
+inline void patch(cache_view memory, offset site, offset target) {
   const std::uint32_t displacement = target - (site + sizeof(std::uint32_t));
   asm volatile("movl %1, (%0)" : : "r"(memory.data(site)), "r"(displacement) : "memory");
 }
 
+// How the addresses that code is translated under relate to the program's. By default they are the
+// same. Those of a shared image are not: see shared_image.hpp.
+struct placement {
+  // What gives the program's address when added. Unknown if that differs between processes.
+  std::optional<std::uint64_t> bias = 0;
+  // For a shared image: its first address, and the binding_tables::slot that has the program's.
+  std::uint64_t start = 0;
+  offset slot{};
+};
+
 // Writes instructions into the cache, with the points that describe them. It does not check for
-// room: code_cache does, before each region.
+// room: region_store does, before each region.
 class assembler {
  public:
-  assembler(const arena& memory, offset start, std::vector<point>& points)
-      : memory_(memory), cursor_(memory.data(start)), points_(points) {}
+  assembler(cache_view memory, offset start, std::vector<point>& points, placement where = {})
+      : memory_(memory), cursor_(memory.data(start)), points_(points), placement_(where) {}
 
   [[nodiscard]] offset here() const {
     return static_cast<offset>(cursor_ - memory_.data(offset::none));
@@ -83,6 +93,42 @@ class assembler {
     }
   }
 
+  [[nodiscard]] const placement& placed() const { return placement_; }
+  // The program's address for `pc`, if it is the same wherever this code runs.
+  [[nodiscard]] std::optional<std::uint64_t> fixed_address(std::uint64_t pc) const {
+    return placement_.bias ? std::optional(pc + *placement_.bias) : std::nullopt;
+  }
+
+  // Sets `base` so that adding the result gives the program's address for `pc`.
+  //     mov base, address       or      mov base, [rip + slot]
+  std::int32_t set_base(reg base, std::uint64_t pc) {
+    if (const auto known = fixed_address(pc)) {
+      set(base, *known);
+      return 0;
+    }
+    load_from(base, placement_.slot + offsetof(binding_tables::slot, start));
+    auto rest = static_cast<std::int64_t>(pc - placement_.start);
+    for (; rest > INT32_MAX; rest -= INT32_MAX) add(base, base, INT32_MAX);
+    return static_cast<std::int32_t>(rest);
+  }
+
+  // Gives `to` the program's address for `pc`. Only the last instruction writes `to`, unless that
+  // is also `scratch`.
+  void set_address(reg to, std::uint64_t pc, reg scratch) {
+    if (const auto known = fixed_address(pc)) return set(to, *known);
+    const std::int32_t rest = set_base(scratch, pc);
+    add(to, scratch, rest);
+  }
+  void set_address(reg to, std::uint64_t pc) { set_address(to, pc, to); }
+
+  // mov reg, [rip + from]
+  void load_from(reg to, offset from) {
+    const auto code = static_cast<std::uint8_t>(to);
+    branch({static_cast<std::uint8_t>(0x48 | code >> 3 << 2), 0x8b,
+            static_cast<std::uint8_t>((code & 7) << 3 | 5)},
+           from);
+  }
+
   // An instruction that ends in a 32-bit displacement. Returns where that is.
   offset branch(std::initializer_list<std::uint8_t> opcode, offset target = offset::none) {
     copy({opcode.begin(), opcode.size()});
@@ -110,6 +156,15 @@ class assembler {
   }
 
  private:
+  // lea to, [base + amount]
+  void add(reg to, reg base, std::int32_t amount) {
+    const auto target = static_cast<std::uint8_t>(to);
+    const auto source = static_cast<std::uint8_t>(base);
+    emit({static_cast<std::uint8_t>(0x48 | target >> 3 << 2 | source >> 3), 0x8d,
+          static_cast<std::uint8_t>(0x80 | (target & 7) << 3 | (source & 7))});
+    number(amount);
+  }
+
   void control_move(std::uint8_t opcode, reg operand, std::size_t field) {
     const auto code = static_cast<std::uint8_t>(operand);
     emit({0x65, static_cast<std::uint8_t>(code < 8 ? 0x48 : 0x4c), opcode,
@@ -117,9 +172,10 @@ class assembler {
     number<std::uint32_t>(field);
   }
 
-  const arena& memory_;
+  cache_view memory_;
   std::uint8_t* cursor_;
   std::vector<point>& points_;
+  placement placement_;
 };
 
 // Comparisons that leave the flags alone: both test rcx.

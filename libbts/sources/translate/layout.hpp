@@ -21,8 +21,13 @@
 namespace bts::translate {
 
 // A position in the arena, counted from its start. It is a type of its own so that it can't be
-// mixed up with an address of the program's; arena::address() says where the thread sees it.
-enum class offset : std::uint32_t { none };  // No code is at the start.
+// mixed up with an address of the program's; arena::address() says where the thread sees it. The
+// shared cache is mapped just below the arena, so its positions are negative.
+enum class offset : std::int32_t { none };  // No code is at the start.
+
+constexpr bool is_in_shared_cache(offset at) {
+  return at < offset::none;
+}
 
 constexpr std::uint32_t bytes_before(offset at) {
   return static_cast<std::uint32_t>(at);
@@ -39,6 +44,42 @@ constexpr offset operator-(offset at, std::size_t bytes) {
 constexpr std::uint32_t operator-(offset later, offset earlier) {
   return bytes_before(later) - bytes_before(earlier);
 }
+
+// The arena or the shared cache, as both sides see it.
+struct cache_view {
+  std::uint8_t* origin = nullptr;  // Of the offsets, in the tracer.
+  std::uint64_t base = 0;          // The same, in the program.
+
+  [[nodiscard]] std::uint8_t* data(offset at) const {
+    return origin + static_cast<std::int32_t>(at);
+  }
+  [[nodiscard]] std::uint64_t address(offset at) const {
+    return base + static_cast<std::int32_t>(at);
+  }
+};
+
+// Where a process has the images whose shared translations it runs; see image_bindings.hpp.
+// Translated code can add but not subtract or compare, so much is stored negated.
+struct binding_tables {
+  static constexpr std::size_t most_ranges = 1024;
+  static constexpr std::size_t most_images = 4096;
+
+  struct range {
+    std::uint64_t negated_start;
+    std::uint64_t negated_end;  // 0 ends the list.
+    std::uint64_t negated_bias;
+  };
+  struct slot {
+    std::uint64_t start;
+    std::uint64_t negated_start;
+  };
+
+  range ranges[most_ranges + 1];
+  slot slots[most_images];  // By the image's number.
+};
+
+// Adding a target to this gives neither 0 nor 1, unless the target is not canonical.
+inline constexpr std::uint64_t no_key = std::uint64_t{1} << 63;
 
 // What the call gate looks at. The tracer changes it while threads read it; see syscall_rules.hpp.
 struct syscall_tables {
@@ -62,7 +103,9 @@ inline constexpr offset jump_table = return_table + table_bytes;
 // From here to the threads' slots the program can read and execute, but not write.
 inline constexpr offset search_table = jump_table + table_bytes;
 inline constexpr offset syscall_tables_start = search_table + table_bytes;
-inline constexpr offset cache_start = syscall_tables_start + page_ceiling(sizeof(syscall_tables));
+inline constexpr offset binding_tables_start =
+    syscall_tables_start + page_ceiling(sizeof(syscall_tables));
+inline constexpr offset cache_start = binding_tables_start + page_ceiling(sizeof(binding_tables));
 
 // As the translated code logs a branch. Both numbers index tables that the tracer keeps.
 struct alignas(8) raw_record {
@@ -109,6 +152,7 @@ struct control_block {
   std::uint32_t awaits_answer;         // and this when it has answered.
   std::uint64_t subject;
   std::uint64_t answer;
+  std::uint32_t searches;  // See target_lookup.
 
   alignas(64) gate_frame call;
 };
@@ -154,5 +198,10 @@ inline constexpr std::uint32_t most_slots = 4000;
 // `hlt` calls the tracer. Unlike int3 it faults before it completes, so its address is exact, and
 // it comes again if its signal is lost in one that somebody sent.
 inline constexpr std::uint8_t trap_opcode = 0xf4;
+
+// For what running threads read: they see all that was stored before.
+inline void publish(std::uint64_t& word, std::uint64_t value) {
+  __atomic_store_n(&word, value, __ATOMIC_RELEASE);
+}
 
 }  // namespace bts::translate

@@ -51,6 +51,7 @@ enum displaced : std::uint8_t {
   rsi_spilled = 8,
   rdi_spilled = 16,
   rsp_in_rcx = 32,
+  target_in_subject = 64,  // Of a `searching` point: in the control block, not in r10.
 };
 
 // Holds from `start` to the next point.

@@ -9,7 +9,7 @@ namespace {
 // Only a lookup table that the program has written over can send a thread out of the cache, and
 // it does so in the middle of a lookup.
 point stray_point(const registers& regs, const arena& memory, code_cache& cache) {
-  cache.lookup().reset_recent();
+  cache.reset_tables();
   const bool returning = regs.rsp - memory.address(return_table) <= table_bytes;
   return {offset::none, returning ? stage::returning : stage::searching, 0, 0};
 }
@@ -22,7 +22,7 @@ bool complete_indirect(registers& regs, std::uint64_t target, code_cache& cache,
   regs.rip = target;
   if (pending == nullptr) return true;
   if (!is_canonical(target)) {
-    if (const edge_table::edge* site = cache.edges().find_indirect(pending->edge)) {
+    if (const auto site = cache.edges().find(pending->edge); site && site->indirect) {
       regs.rip = site->from;
       regs.rsp -= site->stack_change;
       return false;
@@ -38,14 +38,14 @@ bool complete_indirect(registers& regs, std::uint64_t target, code_cache& cache,
 recovered recover(registers& regs, const arena& memory, code_cache& cache, thread_buffer& buffer,
                   const process_memory& program) {
   const control_block control = buffer.control();
-  const point* located = cache.locate(regs.rip);
-  if (located != nullptr && located->state == stage::asking) {
+  std::optional<point> located = cache.locate(regs.rip);
+  if (located && located->state == stage::asking) {
     regs.rip = memory.address(static_cast<offset>(control.subject));
     regs.r11 = control.position;
     if (located->registers & rcx_spilled) regs.rcx = control.spilled;
     located = cache.locate(regs.rip);
   }
-  const point at = located != nullptr ? *located : stray_point(regs, memory, cache);
+  const point at = located ? *located : stray_point(regs, memory, cache);
   const registers cached = regs;
 
   regs.rip = at.pc;
@@ -59,7 +59,7 @@ recovered recover(registers& regs, const arena& memory, code_cache& cache, threa
   if (is_in_gate(at.state)) recover_from_gate(regs, at.state, control);
 
   std::uint64_t position = control.position;
-  std::uint64_t target = cached.r10;
+  std::uint64_t target = at.registers & target_in_subject ? control.subject : cached.r10;
   switch (at.state) {
     case stage::copied:
       regs.rip += cached.rip - memory.address(at.start);
@@ -84,8 +84,9 @@ recovered recover(registers& regs, const arena& memory, code_cache& cache, threa
       break;
   }
   buffer.settle(position);
-  if (at.state == stage::before) return {at.state, false, cached.rip != memory.address(at.start)};
-  if (at.state < stage::returning) return {at.state};
+  if (at.state == stage::before)
+    return {at.state, false, cached.rip != memory.address(at.start), at.start};
+  if (at.state < stage::returning) return {.state = at.state, .at = at.start};
   if (complete_indirect(regs, target, cache, buffer)) return {at.state};
   return {stage::before, true};
 }

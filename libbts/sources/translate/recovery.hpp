@@ -10,6 +10,7 @@ struct recovered {
   stage state = stage::before;  // Where in the cache the thread was.
   bool must_step = false;       // The next instruction has to run natively, to fault.
   bool undone = false;          // Part of the next instruction had run, such as a branch's load.
+  offset at{};                  // Of its point, unless that was in a lookup.
 };
 
 // Turns the registers of a thread that stopped in the cache into the program's own, but for the

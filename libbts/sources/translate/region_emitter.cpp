@@ -131,7 +131,7 @@ void region_emitter::emit_instruction(const planned_instruction& planned,
   if (decoded.effect == flow::branch) {
     emit_branch(planned);
   } else if (decoded.effect == flow::system_call) {
-    cache_.gate().emit_call(out_, decoded.address);
+    routines_.gate.emit_call(out_, decoded.address);
     plain_.start_block();
   } else {
     record_hoisted_ = following != nullptr && following->how == treatment::translate &&
@@ -151,7 +151,7 @@ void region_emitter::emit_record(const instruction& decoded) {
   const bool indirect = !decoded.zydis.raw.imm[0].is_relative;
   plain_.restore_pointer();
   out_.emit({0x41, 0xc7, 0x03});
-  out_.number(cache_.edges().add(
+  out_.number(store_.edges().add(
       {decoded.address, decoded.target, stack_change(decoded), decoded.kind, indirect}));
 }
 
@@ -206,7 +206,7 @@ void region_emitter::emit_call(const planned_instruction& planned) {
   const offset call_site = out_.here();
   if (decoded.kind == branch_kind::call) {
     emit_record(decoded);
-    out_.set(reg::r10, decoded.next());
+    out_.set_address(reg::r10, decoded.next());
     emit_link({0xe8}, way::call, decoded.target);
   } else {
     plain_.emit_operand(planned, false);
@@ -224,7 +224,7 @@ void region_emitter::emit_indirect(const planned_instruction& planned) {
   emit_record(decoded);
   out_.store(offsetof(control_block, spilled), reg::rcx);
   if (returns && stack_change(decoded) == 8) {
-    cache_.lookup().emit_return(out_, decoded.address);
+    routines_.lookup.emit_return(out_, decoded.address);
     return;
   }
   if (returns) {
@@ -232,12 +232,12 @@ void region_emitter::emit_indirect(const planned_instruction& planned) {
     out_.emit({0x48, 0x8d, 0xa4, 0x24});  // lea rsp, [rsp + change]
     out_.number(stack_change(decoded));
   }
-  cache_.lookup().emit_jump(out_);
+  routines_.lookup.emit_jump(out_);
 }
 
 void region_emitter::emit_landing(std::uint64_t target, offset call_site, std::uint64_t call_pc) {
   result_.landings.push_back({target, out_.here(), call_site, call_pc});
-  cache_.lookup().emit_landing(out_, target, cache_.target_number(target));
+  routines_.lookup.emit_landing(out_, target, store_.target_number(target));
   plain_.start_block();
   inflow_ = inflow::landing;
   inflow_pc_ = target;
@@ -272,9 +272,9 @@ void region_emitter::emit_tail() {
   for (const thunk& call : thunks_) {
     out_.point_here(call.site);
     out_.mark(stage::calling_indirectly, call.return_address);
-    out_.set(reg::rcx, call.return_address);
+    out_.set_address(reg::rcx, call.return_address);
     out_.emit({0x48, 0x89, 0x0c, 0x24});  // mov [rsp], rcx
-    cache_.lookup().emit_jump(out_);
+    routines_.lookup.emit_jump(out_);
   }
   for (const link& inner : inner_links_) {
     out_.point_to(inner.site, entry_of(*plan_->find(inner.target), inner.by));
@@ -282,7 +282,7 @@ void region_emitter::emit_tail() {
   for (const link& outer : result_.links) {
     out_.point_here(outer.site);
     out_.mark(stage_at(outer.by), outer.target);
-    cache_.mail().emit_link_stub(out_);
+    routines_.mail.emit_link_stub(out_);
   }
 }
 

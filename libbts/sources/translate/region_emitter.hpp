@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: MIT
 #pragma once
 
-#include "sources/translate/code_cache.hpp"
 #include "sources/translate/guards.hpp"
+#include "sources/translate/region_store.hpp"
 #include "sources/translate/relocator.hpp"
 
 namespace bts::translate {
@@ -16,8 +16,9 @@ inline constexpr std::size_t most_bytes_per_instruction = 416;
 // the record count, so a taken branch costs no extra jump.
 class region_emitter {
  public:
-  region_emitter(assembler& out, code_cache& cache, emitted_region& result)
-      : out_(out), cache_(cache), result_(result), plain_(out) {}
+  region_emitter(assembler& out, const fixed_routines& routines, region_store& store,
+                 emitted_region& result)
+      : out_(out), routines_(routines), store_(store), result_(result), plain_(out) {}
 
   // `landing_root`: if not 0, the address of an instruction to give a landing.
   void emit(const region_plan& plan, bool can_change, std::uint64_t landing_root);
@@ -47,7 +48,8 @@ class region_emitter {
   void emit_tail();
 
   assembler& out_;
-  code_cache& cache_;
+  const fixed_routines& routines_;
+  region_store& store_;
   emitted_region& result_;
   relocator plain_;
   const region_plan* plan_ = nullptr;

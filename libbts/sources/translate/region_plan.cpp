@@ -31,7 +31,8 @@ bool reads_or_loads_gs(const ZydisDecodedInstruction& zydis) {
 // Rare instructions are left to the processor, which is slow but needs no argument.
 bool can_translate(const instruction& decoded) {
   const ZydisDecodedInstruction& zydis = decoded.zydis;
-  if (reads_or_loads_gs(zydis)) return false;
+  if (reads_or_loads_gs(zydis) || (zydis.address_width == 32 && is_rip_relative(decoded)))
+    return false;
   if (zydis.attributes & ZYDIS_ATTRIB_HAS_SEGMENT_GS) return can_rebase_from_gs(decoded);
   switch (decoded.effect) {
     case flow::straight:
@@ -60,19 +61,18 @@ bool is_direct_jump(const planned_instruction& planned) {
 
 }  // namespace
 
-const code_pages::window& code_pages::around(std::uint64_t pc, const code_area& mapping,
-                                             const process_memory& memory,
-                                             std::uint32_t rseq_signature) {
+const code_pages::window& code_pages::around(std::uint64_t pc, code_source& code) {
+  const std::uint32_t rseq_signature = code.rseq_signature;
   std::unique_ptr<window>& slot = windows_[pc / page_size % windows_.size()];
   if (!slot) slot = std::make_unique<window>();
   window& held = *slot;
   const std::uint64_t start = page_floor(pc);
-  const std::size_t size = std::min<std::uint64_t>(held.code.size(), mapping.range.end - start);
+  const std::size_t size = std::min<std::uint64_t>(held.code.size(), code.range.end - start);
   if (held.wanted.start == start && held.size == size && held.rseq_signature == rseq_signature) {
     return held;
   }
   held.wanted = {start, start + size};
-  held.size = memory.read(start, std::span(held.code).first(size)).size();
+  held.size = code.read(start, std::span(held.code).first(size));
   held.rseq_signature = rseq_signature;
   held.has_rseq_signature =
       memmem(held.code.data(), held.size, &rseq_signature, sizeof rseq_signature) != nullptr;
@@ -95,15 +95,13 @@ bool planned_instruction::goes_on() const {
          (decoded.effect != flow::branch || decoded.kind == branch_kind::conditional || is_call());
 }
 
-void region_plan::build(address_space& space, const code_area& mapping, std::uint64_t root,
-                        const limits& bounds) {
-  space_ = &space;
-  mapping_ = &mapping;
+void region_plan::build(code_source& code, std::uint64_t root, const limits& bounds) {
+  code_ = &code;
   bounds_ = &bounds;
   found_.clear();
   pool_.reserve(bounds.most_instructions);
   window_ = nullptr;
-  if (mapping.can_change) pages_.forget(mapping.range);
+  if (code.can_change) pages_.forget(code.range);
   has_rseq_signature_ = false;
   index_.assign(std::bit_ceil(4 * bounds.most_instructions), 0);
 
@@ -119,7 +117,7 @@ void region_plan::build(address_space& space, const code_area& mapping, std::uin
 }
 
 void region_plan::follow(std::uint64_t pc) {
-  while (found_.size() < bounds_->most_instructions && mapping_->range.contains(pc) &&
+  while (found_.size() < bounds_->most_instructions && code_->range.contains(pc) &&
          find(pc) == nullptr && !bounds_->is_translated(pc)) {
     const planned_instruction* planned = plan_one(pc);
     if (planned == nullptr) return;
@@ -133,7 +131,7 @@ planned_instruction* region_plan::plan_one(std::uint64_t pc) {
   if (pool_.size() == found_.size()) pool_.emplace_back();
   planned_instruction& planned = pool_[found_.size()];
   const auto code = code_at(pc);
-  if (bounds_->has_breakpoint(pc)) {
+  if (code_->has_breakpoint(pc)) {
     planned.how = treatment::breakpoint;
   } else if (decode(code, pc, false, planned.decoded) && can_translate(planned.decoded)) {
     planned.how = treatment::translate;
@@ -141,7 +139,7 @@ planned_instruction* region_plan::plan_one(std::uint64_t pc) {
     if (planned.is_call() && !found_.empty() && bounds_->is_shared_call(planned.decoded)) {
       return nullptr;
     }
-    if (mapping_->may_differ) space_->code.observe(*mapping_, pc, planned.bytes());
+    code_->observe(pc, planned.bytes());
   } else {
     planned.how = treatment::leave_native;
   }
@@ -154,7 +152,7 @@ planned_instruction* region_plan::plan_one(std::uint64_t pc) {
 
 std::span<const std::uint8_t> region_plan::code_at(std::uint64_t pc) {
   if (window_ == nullptr || window_->wanted.start != page_floor(pc)) {
-    window_ = &pages_.around(pc, *mapping_, space_->memory, bounds_->rseq_signature);
+    window_ = &pages_.around(pc, *code_);
     has_rseq_signature_ |= window_->has_rseq_signature;
   }
   return std::span(window_->code)

@@ -7,11 +7,29 @@
 #include <memory>
 #include <vector>
 
-#include "sources/traced_thread.hpp"
-#include "sources/translate/layout.hpp"
+#include "sources/translate/assembler.hpp"
 #include "x86/instruction.hpp"
 
 namespace bts::translate {
+
+// A range of code to translate from: a code_area of one process, or a shared image.
+class code_source {
+ public:
+  virtual ~code_source() = default;
+
+  // Returns how much of `out` it could fill.
+  virtual std::size_t read(std::uint64_t address, std::span<std::uint8_t> out) = 0;
+  // Whether a read fell short for a reason of the tracer's own. No region is made then.
+  [[nodiscard]] virtual bool has_failed() const { return false; }
+  // Is told of each instruction that is translated.
+  virtual void observe(std::uint64_t /*address*/, std::span<const std::uint8_t> /*code*/) {}
+  [[nodiscard]] virtual bool has_breakpoint(std::uint64_t /*address*/) const { return false; }
+
+  address_range range;
+  placement placed;
+  bool can_change = false;
+  std::uint32_t rseq_signature = 0;
+};
 
 // Copies of the pages of code that were last translated from, since the next region is often near.
 class code_pages {
@@ -26,8 +44,7 @@ class code_pages {
   };
 
   // The result is valid until the next call.
-  const window& around(std::uint64_t pc, const code_area& mapping, const process_memory& memory,
-                       std::uint32_t rseq_signature);
+  const window& around(std::uint64_t pc, code_source& code);
   void forget(address_range changed);
 
  private:
@@ -69,14 +86,11 @@ class region_plan {
   struct limits {
     std::size_t most_instructions;
     std::function<bool(std::uint64_t)> is_translated;
-    std::function<bool(std::uint64_t)> has_breakpoint;
     // For a call: whether a translation of it, with the landing of its return, can be shared.
     std::function<bool(const instruction&)> is_shared_call;
-    std::uint32_t rseq_signature;
   };
 
-  void build(address_space& space, const code_area& mapping, std::uint64_t root,
-             const limits& bounds);
+  void build(code_source& code, std::uint64_t root, const limits& bounds);
 
   void code_changed(address_range range) { pages_.forget(range); }
 
@@ -94,8 +108,7 @@ class region_plan {
   [[nodiscard]] std::size_t slot_of(std::uint64_t address) const;
   void mark_entries();
 
-  address_space* space_ = nullptr;
-  const code_area* mapping_ = nullptr;
+  code_source* code_ = nullptr;
   const limits* bounds_ = nullptr;
 
   // Kept from one region to the next, to spare the allocator.

@@ -54,8 +54,7 @@ bool is_rip_relative(const instruction& decoded) {
 }
 
 std::uint64_t rip_relative_address(const instruction& decoded) {
-  const std::uint64_t address = decoded.next() + decoded.zydis.raw.disp.value;
-  return decoded.zydis.address_width == 32 ? address & UINT32_MAX : address;
+  return decoded.next() + decoded.zydis.raw.disp.value;
 }
 
 // Outside the vector encodings, r10 and r11 take a REX bit and a field of 2 or 3.
@@ -148,15 +147,18 @@ void relocator::emit(const planned_instruction& planned) {
 //     lea reg, [rip + x]   becomes   mov reg, address
 //     op  [rip + x]        becomes   op [address]                    in the lowest 2 GiB
 //                          or        mov r10, address; op [r10]      or rsi, or rdi
+// In a shared image, the address is the image's start, which is loaded, and a displacement.
 std::uint8_t relocator::emit_relative(const planned_instruction& planned, const usages& uses) {
   const ZydisDecodedInstruction& zydis = planned.decoded.zydis;
   const std::uint64_t address = rip_relative_address(planned.decoded);
   if (zydis.mnemonic == ZYDIS_MNEMONIC_LEA && zydis.operand_width == 64) {
-    out_.set(static_cast<reg>(zydis.raw.rex.R << 3 | zydis.raw.modrm.reg), address);
+    const auto to = static_cast<reg>(zydis.raw.rex.R << 3 | zydis.raw.modrm.reg);
+    out_.set_address(to, address, reg::r10);
+    if (to != reg::r10 && !out_.fixed_address(address)) r10_loaded_ = false;
     return 0;
   }
-  if (address <= INT32_MAX) {
-    emit_rebased(planned, std::nullopt, address);
+  if (const auto fixed = out_.fixed_address(address); fixed && *fixed <= INT32_MAX) {
+    emit_rebased(planned, std::nullopt, static_cast<std::int32_t>(*fixed));
     return 0;
   }
   const bool spills = may_use_high_byte(zydis) || uses.r10.used;
@@ -166,8 +168,7 @@ std::uint8_t relocator::emit_relative(const planned_instruction& planned, const 
     out_.store(offsetof(control_block, spilled), base);
     out_.mark(stage::before, planned.decoded.address, spilled);
   }
-  out_.set(base, address);
-  emit_rebased(planned, base, address);
+  emit_rebased(planned, base, out_.set_base(base, address));
   if (base == reg::r10) r10_loaded_ = false;
   return spilled;
 }
@@ -190,9 +191,9 @@ void relocator::emit_from_gs(const planned_instruction& planned) {
   emit_rebased(planned, reg::r10, 0);
 }
 
-// Copies the instruction with its memory operand changed to [base], or to [address] without one.
+// Copies the instruction with its memory operand changed to [base + displacement].
 void relocator::emit_rebased(const planned_instruction& planned, std::optional<reg> base,
-                             std::uint64_t address) {
+                             std::int32_t displacement) {
   const ZydisDecodedInstruction& zydis = planned.decoded.zydis;
   const auto code = planned.bytes();
   const std::uint8_t extension = base == reg::r10 ? rex_b : 0;
@@ -221,11 +222,11 @@ void relocator::emit_rebased(const planned_instruction& planned, std::optional<r
     at += 2;
   }
   out_.copy(code.subspan(at, modrm - at));
-  out_.number<std::uint8_t>((code[modrm] & 0x38) | (base ? static_cast<unsigned>(*base) & 7 : 4));
-  if (!base) {
-    out_.emit({0x25});
-    out_.number<std::uint32_t>(address);
-  }
+  const unsigned operand =
+      !base ? 4 : (static_cast<unsigned>(*base) & 7) | (displacement != 0 ? 0x80 : 0);
+  out_.number<std::uint8_t>((code[modrm] & 0x38) | operand);
+  if (!base) out_.emit({0x25});
+  if (!base || displacement != 0) out_.number(displacement);
   const std::size_t index_bytes = zydis.attributes & ZYDIS_ATTRIB_HAS_SIB ? 1 : 0;
   out_.copy(code.subspan(modrm + 1 + index_bytes + zydis.raw.disp.size / 8));
 }
@@ -234,16 +235,14 @@ void relocator::emit_operand(const planned_instruction& planned, bool address_on
   const instruction& decoded = planned.decoded;
   const ZydisDecodedInstruction& zydis = decoded.zydis;
   const bool relative = is_rip_relative(decoded);
-  if (relative) {
-    out_.set(reg::r10, rip_relative_address(decoded));
-  } else {
-    load_inputs(usages_of(decoded));
-  }
+  const std::int32_t rest = relative ? out_.set_base(reg::r10, rip_relative_address(decoded)) : 0;
+  if (!relative) load_inputs(usages_of(decoded));
   r10_loaded_ = false;
   if (!address_only && (zydis.attributes & ZYDIS_ATTRIB_HAS_SEGMENT_FS)) out_.emit({0x64});
   const std::uint8_t opcode = address_only ? 0x8d : 0x8b;
   if (relative) {
-    out_.emit({0x4d, opcode, 0x12});  // r10, [r10]
+    out_.emit({0x4d, opcode, static_cast<std::uint8_t>(rest != 0 ? 0x92 : 0x12)});
+    if (rest != 0) out_.number(rest);  // r10, [r10 + rest]
     return;
   }
   if (zydis.address_width == 32) out_.emit({0x67});

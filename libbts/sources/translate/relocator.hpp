@@ -45,7 +45,7 @@ class relocator {
   std::uint8_t emit_relative(const planned_instruction& planned, const usages& uses);
   void emit_from_gs(const planned_instruction& planned);
   void emit_rebased(const planned_instruction& planned, std::optional<reg> base,
-                    std::uint64_t address);
+                    std::int32_t displacement);
 
   assembler& out_;
   bool r10_loaded_ = false;
@@ -55,6 +55,7 @@ class relocator {
 // Whether the instruction has an operand in the program's GS segment that emit() can deal with.
 bool can_rebase_from_gs(const instruction& decoded);
 bool is_rip_relative(const instruction& decoded);
+// For an instruction with 64-bit addresses.
 std::uint64_t rip_relative_address(const instruction& decoded);
 
 }  // namespace bts::translate

@@ -37,14 +37,17 @@ result<shared_view> map_memfd(pid_t tid, injector& calls, std::uint64_t descript
   return view;
 }
 
-result<shared_view> share_memfd(pid_t tid, injector& calls, const sharing_request& wanted) {
-  // Going past this limit would raise SIGXFSZ in the tracer.
+// Going past this limit would raise SIGXFSZ in the tracer.
+result<void> check_file_size(std::uint64_t size) {
   rlimit file_size{};
   getrlimit(RLIMIT_FSIZE, &file_size);
-  if (file_size.rlim_cur < wanted.total_bytes) {
-    return make_error(error_code::unsupported, "the file size limit also binds its shared memory",
-                      "lift it with ulimit -f unlimited");
-  }
+  if (file_size.rlim_cur >= size) return {};
+  return make_error(error_code::unsupported, "the file size limit also binds its shared memory",
+                    "lift it with ulimit -f unlimited");
+}
+
+result<shared_view> share_memfd(pid_t tid, injector& calls, const sharing_request& wanted) {
+  BTS_TRY(check_file_size(wanted.total_bytes));
   BTS_TRY(calls.check("close", SYS_close, {}));
   const std::uint8_t name[] = "btstrace";
   syscall_arguments arguments = memfd_arguments;
@@ -127,6 +130,18 @@ result<shared_view> share_memory(traced_thread& thread, injector& calls,
   if (by_memfd || thread.task.was_killed() || is_shortage(by_memfd.error())) return by_memfd;
   auto by_segment = share_segment(thread.task.tid(), calls, wanted);
   return by_segment ? std::move(by_segment) : std::move(by_memfd);
+}
+
+result<read_only_memory> make_read_only_memory(std::uint64_t size) {
+  BTS_TRY(check_file_size(size));
+  unique_fd file(memfd_create("btstrace", MFD_CLOEXEC | MFD_ALLOW_SEALING));
+  if (!file || ftruncate(file.get(), static_cast<off_t>(size)) < 0)
+    return errno_error("can't make memory to share");
+  shared_view view = BTS_TRY(
+      adopt_mapping(mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, file.get(), 0), size));
+  constexpr int seals = F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_FUTURE_WRITE | F_SEAL_SEAL;
+  if (fcntl(file.get(), F_ADD_SEALS, seals) < 0) return errno_error("can't seal shared memory");
+  return read_only_memory{std::move(file), std::move(view)};
 }
 
 bool may_share_memory(const traced_thread& thread) {

@@ -47,6 +47,13 @@ struct sharing_request {
 result<shared_view> share_memory(traced_thread& thread, injector& calls,
                                  const sharing_request& wanted);
 
+// Memory that only `view` can write, whoever opens `file`.
+struct read_only_memory {
+  unique_fd file;
+  shared_view view;
+};
+result<read_only_memory> make_read_only_memory(std::uint64_t size);
+
 // Whether the thread's seccomp filters leave one of the two ways open.
 bool may_share_memory(const traced_thread& thread);
 

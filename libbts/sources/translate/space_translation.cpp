@@ -49,6 +49,7 @@ void space_translation::keep_within(traced_thread& thread, std::uint64_t limit) 
     buffer.leave_track();
     buffer.drain();
   }
+  cache_.stop_sharing();
   memory_->shrink_to_share_of(thread, limit);
   code_.exclude(memory_->code_range());
   cache_.flush();
@@ -72,8 +73,8 @@ bool space_translation::is_in_the_way(const system_call& call) const {
 
 std::uint64_t space_translation::original_address(std::uint64_t address) const {
   if (!memory_->range().contains(address)) return address;
-  const point* at = cache_.locate(address);
-  if (at == nullptr) return 0;
+  const std::optional<point> at = cache_.locate(address);
+  if (!at) return 0;
   return at->pc + (at->state == stage::copied ? address - memory_->address(at->start) : 0);
 }
 

@@ -460,7 +460,7 @@ void syscall_gate::reset(assembler& out) {
 //     1:
 void syscall_gate::emit_call(assembler& out, std::uint64_t pc) const {
   out.mark(stage::before, pc);
-  out.set(reg::r10, pc);
+  out.set_address(reg::r10, pc);
   out.store(BTS_FRAME(pc), reg::r10);
   const offset resume = out.branch({0x4c, 0x8d, 0x15});
   out.store(BTS_FRAME(resume), reg::r10);

@@ -9,10 +9,6 @@
 namespace bts::translate {
 namespace {
 
-void publish(std::uint64_t& word, std::uint64_t value) {
-  __atomic_store_n(&word, value, __ATOMIC_RELEASE);
-}
-
 bool opens_file(syscall_rule rule) {
   return rule == syscall_rule::open || rule == syscall_rule::open_at ||
          rule == syscall_rule::open_any;

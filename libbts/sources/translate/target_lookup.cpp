@@ -13,8 +13,10 @@ constexpr std::size_t key_word = 0;  // 1 - target, so that adding the target gi
 constexpr std::size_t next_word = 1;
 constexpr std::size_t landing_word = 2;
 
-// Matches only a target that is not canonical.
-constexpr std::uint64_t no_key = std::uint64_t{1} << 63;
+// A process that runs shared code starts with tables that it shares too, and pays for each page of
+// them that it writes. Most such processes are short, so a thread first makes this many searches,
+// which cost about as much as all of those pages.
+constexpr std::int32_t searches_before_learning = 1 << 14;
 
 // Returns enter a landing at its start, and jumps after this much.
 constexpr std::uint8_t return_part_bytes = 7;
@@ -35,63 +37,126 @@ void emit_index(assembler& out, offset table) {
   out.emit({0x66, 0x44, 0x89, 0xd1});
 }
 
-void store_word(std::uint64_t& word, std::uint64_t value) {
-  __atomic_store_n(&word, value, __ATOMIC_RELEASE);
-}
+// Clobbers rcx, and r11 until it is loaded again.
+class search_writer : public routine {
+ public:
+  using routine::routine;
+
+  void write(offset on_miss, offset shared_index) {
+    const bool shares = shared_index != offset::none;
+    Xbyak::Label found;
+    if (shares) search_shared_cache(on_miss, shared_index, found);
+    walk_chain(search_table, [&] { jump_to(on_miss); });
+    L(found);
+    mov(r11, qword[r11 + landing_word * 8]);
+    go_to_landing(shares);
+  }
+
+ private:
+  void load_index(offset table) {
+    mov(rcx, address(table) / 8);
+    mov(cx, r10w);
+  }
+
+  // Goes on with r11 the node for r10.
+  template <typename Leave>
+  void walk_chain(offset table, Leave leave_on_miss) {
+    Xbyak::Label miss, next_node, test_node;
+    load_index(table);
+    mov(rcx, qword[rcx * 8]);
+    jmp(test_node);
+    L(miss);
+    leave_on_miss();
+    L(next_node);
+    mov(rcx, qword[r11 + next_word * 8]);
+    L(test_node);
+    jrcxz(miss);
+    mov(r11, rcx);
+    mov(rcx, qword[rcx + key_word * 8]);
+    lea(rcx, ptr[rcx + r10]);
+    loop(next_node);
+  }
+
+  // Leaves rcx 0 if the target is at least the bound. The top byte of the difference tells.
+  void compare_target(std::size_t negated_bound) {
+    mov(rcx, qword[r11 + negated_bound]);
+    lea(rcx, ptr[rcx + r10]);
+    bswap(rcx);
+    movzx(ecx, cl);
+  }
+
+  // Falls through if the target is in no image that is bound.
+  void search_shared_cache(offset on_miss, offset index, const Xbyak::Label& found) {
+    using range = binding_tables::range;
+    Xbyak::Label next_range, not_below, last_range, unbound;
+    const auto restore_target = [&] {
+      mov(r10, field(offsetof(control_block, subject)));
+      mark(stage::searching);
+    };
+    mov(r11, address(binding_tables_start) + offsetof(binding_tables, ranges) - sizeof(range));
+    L(next_range);
+    lea(r11, ptr[r11 + sizeof(range)]);
+    mov(rcx, qword[r11 + offsetof(range, negated_end)]);
+    jrcxz(last_range);
+    compare_target(offsetof(range, negated_start));
+    jrcxz(not_below);
+    jmp(next_range);
+    L(last_range);
+    jmp(unbound, T_NEAR);
+    L(not_below);
+    compare_target(offsetof(range, negated_end));
+    jrcxz(next_range);
+
+    mov(field(offsetof(control_block, subject)), r10);
+    mark(stage::searching, target_in_subject);
+    mov(rcx, qword[r11 + offsetof(range, negated_bias)]);
+    lea(r10, ptr[r10 + rcx]);
+    walk_chain(index, [&] {
+      restore_target();
+      jump_to(on_miss);
+      mark(stage::searching, target_in_subject);
+    });
+    restore_target();
+    jmp(found, T_NEAR);
+    L(unbound);
+  }
+
+  // Both tables learn of the landing in r11, and the thread goes there as a jump would.
+  void go_to_landing(bool learns_late) {
+    Xbyak::Label learn, go;
+    if (learns_late) {
+      mov(ecx, field32(offsetof(control_block, searches)));
+      lea(ecx, ptr[rcx - searches_before_learning]);
+      jrcxz(learn);
+      lea(ecx, ptr[rcx + searches_before_learning + 1]);
+      mov(field32(offsetof(control_block, searches)), ecx);
+      lea(r11, ptr[r11 + return_part_bytes]);
+      jmp(go);
+    }
+    L(learn);
+    load_index(return_table);
+    mov(qword[rcx * 8], r11);
+    lea(r11, ptr[r11 + return_part_bytes]);
+    mov(qword[rcx * 8 + (jump_table - return_table)], r11);
+    L(go);
+    mov(rcx, r11);
+    mov(r11, field(offsetof(control_block, position)));
+    jmp(rcx);
+  }
+};
 
 }  // namespace
 
-void target_lookup::reset(assembler& out, offset on_miss, bool tables_are_blank) {
-  emit_search(out, on_miss);
-  reset_recent();
-  if (!tables_are_blank) std::fill_n(words(search_table), table_slots, 0);
-}
-
-void target_lookup::reset_recent() {
-  for (std::uint32_t slot = 0; slot < table_slots; ++slot) reset_recent(slot);
-}
-
-void target_lookup::reset_recent(std::uint64_t target) {
-  store_word(words(return_table)[target % table_slots],
-             memory_.address(search_ - return_part_bytes));
-  store_word(words(jump_table)[target % table_slots], memory_.address(search_));
-}
-
-// Clobbers rcx, and r11 until it is loaded again.
-void target_lookup::emit_search(assembler& out, offset on_miss) {
+void target_lookup::reset(assembler& out, offset on_miss, offset shared_index) {
   emit_return_part(out);
   search_ = out.here();
+  search_writer(out).write(on_miss, shared_index);
+}
 
-  routine code(out);
-  using namespace Xbyak::util;
-  const auto load_index = [&](offset table) {
-    code.mov(rcx, code.address(table) / 8);
-    code.mov(cx, r10w);
-  };
-  Xbyak::Label miss, next_node, test_node;
-  load_index(search_table);
-  code.mov(rcx, qword[rcx * 8]);
-  code.jmp(test_node);
-  code.L(miss);
-  code.jump_to(on_miss);
-  code.L(next_node);
-  code.mov(rcx, qword[r11 + next_word * 8]);
-  code.L(test_node);
-  code.jrcxz(miss);
-  code.mov(r11, rcx);
-  code.mov(rcx, qword[rcx + key_word * 8]);
-  code.lea(rcx, ptr[rcx + r10]);
-  code.loop(next_node);
-
-  // Both tables learn of the landing, and the thread goes there as a jump would.
-  code.mov(r11, qword[r11 + landing_word * 8]);
-  load_index(return_table);
-  code.mov(qword[rcx * 8], r11);
-  code.lea(r11, ptr[r11 + return_part_bytes]);
-  code.mov(qword[rcx * 8 + (jump_table - return_table)], r11);
-  code.mov(rcx, r11);
-  code.mov(r11, code.field(offsetof(control_block, position)));
-  code.jmp(rcx);
+void target_lookup::fill_tables(std::span<std::uint64_t, 2 * table_slots> tables,
+                                cache_view memory) const {
+  std::ranges::fill(tables.first(table_slots), memory.address(search_ - return_part_bytes));
+  std::ranges::fill(tables.last(table_slots), memory.address(search_));
 }
 
 void target_lookup::emit_jump(assembler& out) const {
@@ -103,7 +168,7 @@ void target_lookup::emit_jump(assembler& out) const {
 // The table serves as a stack for one `ret`, so the program's stack is only read. The tracer puts
 // rsp right before the kernel uses it for a signal.
 void target_lookup::emit_return(assembler& out, std::uint64_t pc) const {
-  out.set(reg::r10, memory_.address(return_table) / 8);
+  out.set(reg::r10, out.address(return_table) / 8);
   out.emit({0x66, 0x44, 0x8b, 0x14, 0x24});  // mov r10w, [rsp]
   out.emit({0x48, 0x89, 0xe1});              // mov rcx, rsp
   out.mark(stage::before, pc, rcx_spilled | rsp_in_rcx);
@@ -114,7 +179,12 @@ void target_lookup::emit_return(assembler& out, std::uint64_t pc) const {
 void target_lookup::emit_landing(assembler& out, std::uint64_t target,
                                  std::uint32_t target_number) const {
   emit_return_part(out);
-  if (target <= INT32_MAX) {
+  if (const placement& image = out.placed(); image.slot != offset::none) {
+    // Also where the address is fixed: changing the slot is how a process is kept out of an image.
+    out.load_from(reg::rcx, image.slot + offsetof(binding_tables::slot, negated_start));
+    out.emit({0x4a, 0x8d, 0x8c, 0x11});  // lea rcx, [rcx + r10 + 1 - (target - start)]
+    out.number<std::uint32_t>(1 - (target - image.start));
+  } else if (target <= INT32_MAX) {
     out.emit({0x49, 0x8d, 0x8a});  // lea rcx, [r10 + 1 - target]
     out.number<std::uint32_t>(1 - target);
   } else {
@@ -129,21 +199,30 @@ void target_lookup::emit_landing(assembler& out, std::uint64_t target,
   out.number(target_number);
 }
 
-void target_lookup::add_node(offset node, std::uint64_t target, offset landing) {
-  std::uint64_t& head = words(search_table)[target % table_slots];
+void target_lookup::disarm(std::uint8_t* code, const instruction& decoded) {
+  constexpr std::uint8_t short_jump = 0xeb;
+  if (decoded.zydis.mnemonic == ZYDIS_MNEMONIC_LOOP)
+    __atomic_store_n(code, short_jump, __ATOMIC_RELAXED);
+}
+
+void landing_index::clear() {
+  std::fill_n(words(table_), table_slots, 0);
+}
+
+void landing_index::add_node(offset node, std::uint64_t target, offset landing) {
+  std::uint64_t& head = words(table_)[target % table_slots];
   set_landing(node, target, landing);
   words(node)[next_word] = head;
-  store_word(head, memory_.address(node));
+  publish(head, memory_.address(node));
 }
 
-void target_lookup::set_landing(offset node, std::uint64_t target, offset landing) {
-  store_word(words(node)[landing_word], memory_.address(landing));
-  store_word(words(node)[key_word], 1 - target);
+void landing_index::set_landing(offset node, std::uint64_t target, offset landing) {
+  publish(words(node)[landing_word], memory_.address(landing));
+  publish(words(node)[key_word], 1 - target);
 }
 
-void target_lookup::clear_landing(offset node, std::uint64_t target) {
-  store_word(words(node)[key_word], no_key);
-  reset_recent(target);
+void landing_index::clear_landing(offset node) {
+  publish(words(node)[key_word], no_key);
 }
 
 }  // namespace bts::translate

@@ -2,47 +2,60 @@
 // How an indirect branch finds the translation of its target.
 //
 // The branch jumps through a table to the *landing* that last served a target with the same low
-// bits. A landing checks that the target is its own. If not, a shared routine searches a chained
+// bits. A landing checks that the target is its own. If not, a fixed routine searches a chained
 // hash table, updates the first tables and tries again; failing that, it asks the tracer.
 // Returns leave by `ret`, and the landing of a return address follows its translated `call`, so
 // the processor predicts them as it would the program's.
 #pragma once
 
 #include "sources/translate/assembler.hpp"
+#include "x86/instruction.hpp"
 
 namespace bts::translate {
 
+// The code that looks a target up.
 class target_lookup {
  public:
-  static constexpr std::size_t node_bytes = 24;
-
-  explicit target_lookup(const arena& memory) : memory_(memory) {}
-
-  // Emits the search routine, which goes to `on_miss` if it finds nothing, and empties the tables.
-  void reset(assembler& out, offset on_miss, bool tables_are_blank);
+  // Emits the search routine, which goes to `on_miss` if it finds nothing. `shared_index` is the
+  // landing_index of the shared cache, if the process has that.
+  void reset(assembler& out, offset on_miss, offset shared_index);
   [[nodiscard]] offset search_routine() const { return search_; }
-  void reset_recent();
-  void reset_recent(std::uint64_t target);
+  // What the return table and the jump table hold while they know of no landing.
+  void fill_tables(std::span<std::uint64_t, 2 * table_slots> tables, cache_view memory) const;
 
   // With the site's record written and rcx spilled; the first also with the target in r10.
   void emit_jump(assembler& out) const;
   void emit_return(assembler& out, std::uint64_t pc) const;
   // Falls through, to an `advancing` point, if the target is `target`.
   void emit_landing(assembler& out, std::uint64_t target, std::uint32_t target_number) const;
+  // For each instruction of a lookup in dead code. The tables may lead to a landing for ever, so it
+  // gets no trap: it stops matching, and the search that follows corrects them.
+  static void disarm(std::uint8_t* code, const instruction& decoded);
 
-  // A target has one node, which stays in its chain whether or not it has a landing.
+ private:
+  offset search_{};
+};
+
+// The chained hash table that the search routine reads. A target has one node, which stays in its
+// chain whether or not it has a landing.
+class landing_index {
+ public:
+  static constexpr std::size_t node_bytes = 24;
+
+  landing_index(cache_view memory, offset table) : memory_(memory), table_(table) {}
+
+  void clear();
   void add_node(offset node, std::uint64_t target, offset landing);
   void set_landing(offset node, std::uint64_t target, offset landing);
-  void clear_landing(offset node, std::uint64_t target);
+  void clear_landing(offset node);
 
  private:
   [[nodiscard]] std::uint64_t* words(offset at) const {
     return reinterpret_cast<std::uint64_t*>(memory_.data(at));
   }
-  void emit_search(assembler& out, offset on_miss);
 
-  const arena& memory_;
-  offset search_{};
+  cache_view memory_;
+  offset table_;
 };
 
 }  // namespace bts::translate

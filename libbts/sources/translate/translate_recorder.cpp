@@ -67,7 +67,7 @@ class translate_recorder final : public recorder {
     bool must_step = false;
     bool buffer_was_full = false;
     registers in_cache{};
-    std::uint64_t cache_version = 0;
+    offset at{};
   };
 
   void leave_space();
@@ -86,7 +86,8 @@ class translate_recorder final : public recorder {
   thread_buffer* buffer_ = nullptr;
   journal_reader journal_;
   bool handed_over_ = false;  // To stepping, until the next exec.
-  bool in_cache_ = false;
+  bool& in_cache_ = thread_.is_in_source_code;
+  std::uint64_t entered_version_ = 0;  // Of the cache.
   std::uint64_t own_gs_base_ = 0;
   departure departure_;
 };
@@ -180,7 +181,7 @@ bool translate_recorder::must_see_every_call() const {
 result<void> translate_recorder::run_in_cache(const departure& left) {
   BTS_TRY(thread_.shield.hide(thread_.task, tracer_signals));
   code_cache& cache = space_->cache();
-  const bool can_go_back = left.cache_version == cache.version();
+  const bool can_go_back = entered_version_ == cache.version();
   if (left.state == stage::filtered) {
     const system_call call = call_about_to_run(thread_.task.regs());
     if (!can_go_back || must_see_every_call() || !is_harmless(call, thread_) ||
@@ -195,8 +196,8 @@ result<void> translate_recorder::run_in_cache(const departure& left) {
 
   space_->make_room(thread_);
   registers regs = thread_.task.regs();
-  const offset body =
-      cache.translate(thread_.task.tid(), regs.rip, left.state, native_.rseq().signature());
+  const offset body = cache.translate(thread_.task.tid(), regs.rip, {left.state, left.at},
+                                      native_.rseq().signature());
   if (body == offset::none) return step_natively();
   regs.rip = space_->memory().address(body);
   return enter(regs);
@@ -223,6 +224,7 @@ result<void> translate_recorder::enter(registers in_cache) {
   own_gs_base_ = own.gs_base;
   thread_.task.edit_regs() = in_cache;
   in_cache_ = true;
+  entered_version_ = space_->cache().version();
   BTS_TRY(thread_.task.resume(PTRACE_CONT));
   if (thread_.options.sink != nullptr) buffer_->drain_copied();
   return {};
@@ -234,8 +236,9 @@ bool translate_recorder::attend() {
   const auto asked = static_cast<question>(__atomic_load_n(&control.question, __ATOMIC_ACQUIRE));
   if (asked != question::link && asked != question::target) return false;
   __atomic_store_n(&control.question, 0, __ATOMIC_RELAXED);
-  const offset next = space_->cache().answer(
-      asked, __atomic_load_n(&control.subject, __ATOMIC_RELAXED), native_.rseq().signature());
+  const offset next = space_->cache().answer(thread_.task.tid(), asked,
+                                             __atomic_load_n(&control.subject, __ATOMIC_RELAXED),
+                                             native_.rseq().signature());
   control.answer = space_->memory().address(next);
   __atomic_store_n(&control.awaits_answer, 0, __ATOMIC_RELEASE);
   return true;
@@ -282,12 +285,9 @@ stop_owner translate_recorder::leave_cache() {
     return info.si_code == TRAP_TRACE ? stop_owner::source : stop_owner::program;
 
   regs.eflags &= ~resume_flag;
-  departure_ = {found.state, found.must_step, false, in_cache, cache.version()};
+  departure_ = {found.state, found.must_step, false, in_cache, found.at};
   if (found.state > stage::filtered && is_in_gate(found.state)) return stop_owner::source;
-  const arena& memory = space_->memory();
-  const bool trapped = cache.locate(in_cache.rip) != nullptr &&
-                       *memory.data(memory.offset_of(in_cache.rip)) == trap_opcode;
-  if (trapped) {
+  if (cache.has_trap_at(in_cache.rip)) {
     serve_trap(found, in_cache.rip);
   } else if (buffer_->pending() == nullptr &&
              reinterpret_cast<std::uint64_t>(info.si_addr) == in_cache.r11 &&
@@ -297,7 +297,6 @@ stop_owner translate_recorder::leave_cache() {
     // If the fault is the program's, it comes again, with all its details right.
     departure_.must_step = true;
   }
-  if (found.state >= stage::returning) cache.lookup().reset_recent(regs.rip);
   return stop_owner::source;
 }
 
