@@ -13,6 +13,8 @@ std::uint64_t max_plain_size(const chunk_header& header) {
   switch (header.type) {
     case chunk_type::records:
       return 16 << 20;
+    case chunk_type::times:
+      return 1 << 20;
     case chunk_type::index:
       return max_index_entries * sizeof(chunk_location);
     case chunk_type::end:

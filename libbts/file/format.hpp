@@ -38,6 +38,9 @@ enum class chunk_type : std::uint32_t {
   index = 3,        // The `count` chunks since the index at offset `first` (0: since the start).
   end = 4,          // The file is whole up to here. Its last index is at offset `first`.
   packed_file = 5,  // Piece `count` of the file whose key has the checksum `first`.
+  // Marks of `thread`, of which the first has sequence number `first`, and its system calls. If
+  // `count` is 1, the thread's earlier chunks of this type no longer count.
+  times = 6,
 };
 
 struct chunk_header {

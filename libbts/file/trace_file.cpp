@@ -6,6 +6,7 @@
 
 #include "file/entry_reader.hpp"
 #include "file/file_records.hpp"
+#include "file/file_times.hpp"
 #include "file/packed_files.hpp"
 
 namespace bts {
@@ -39,6 +40,7 @@ class trace_file::implementation {
       settle_events(entries.events[id], thread.info.tid, stores[id]->held().total);
       settle_evidence(id);
     }
+    attach_times(located);
     if (std::erase_if(entries.events, [this](auto& list) { return !stores.contains(list.first); }))
       note("the events of a thread whose description is lost were left out");
   }
@@ -144,6 +146,20 @@ class trace_file::implementation {
                   (stack->sequence < total && stack->occasion == stack_occasion::snapshot &&
                    entries.run.end == run_end::unknown)))
       stack = nullptr;
+  }
+
+  // Marks and calls take about eight times the room in memory that their coding does.
+  void attach_times(std::span<const chunk_location> located) {
+    for (auto& [thread, own] :
+         file::group_times(located, entry_memory_limit(reader().size()) / 8, reader().damage())) {
+      const auto store = stores.find(thread);
+      if (store == stores.end()) continue;
+      entries.evidence[thread].times =
+          [opened = cache, total = store->second->held().total,
+           chunks = std::make_shared<const std::vector<chunk_location>>(std::move(own))] {
+            return times_until(file::read_times(opened, chunks), total);
+          };
+    }
   }
 
   std::uint64_t missing_allowed_ = 0;

@@ -8,6 +8,7 @@
 #include "file/block_codec.hpp"
 #include "file/chunk_writer.hpp"
 #include "file/entry_writer.hpp"
+#include "file/file_times.hpp"
 #include "file/packed_files.hpp"
 #include "support/errors.hpp"
 
@@ -88,7 +89,25 @@ class trace_writer::implementation {
       BTS_TRY(add_records(info.id, next, records.read(next, batch)));
     BTS_TRY(release_block(streams_[info.id]));
     BTS_TRY(save_evidence(source, info.id, records.range().oldest));
+    BTS_TRY(save_times(info, times_until(times_of(source, info.id), records.range().total)));
     return set_thread(info);
+  }
+
+  result<void> save_times(const thread_info& thread, const thread_times& times) {
+    const auto blocks = times.blocks();
+    bool is_first = true;
+    for (std::size_t index = 0; blocks && index < blocks->size(); ++index) {
+      if (const auto block = blocks->load(index))
+        BTS_TRY(file::write_times(chunks_, thread, *block, std::exchange(is_first, false)));
+    }
+    return {};
+  }
+
+  result<void> add_times(thread_id id, const time_block& block) {
+    const auto found = streams_.find(id);
+    return file::write_times(chunks_,
+                             found != streams_.end() ? found->second.entry.info : thread_info{id},
+                             block, false);
   }
 
   // The file has the thread's records from `oldest` on, and needs no second copy of those.
@@ -241,7 +260,16 @@ result<trace_writer> trace_writer::create(const std::string& path) {
   return trace_writer(std::make_unique<implementation>(std::move(chunks)));
 }
 
-trace_writer::trace_writer(std::unique_ptr<implementation> state) : state_(std::move(state)) {}
+trace_writer::trace_writer(std::unique_ptr<implementation> state) : state_(std::move(state)) {
+  set_time_sink_finder([](trace_sink& sink) -> time_sink {
+    auto* writer = dynamic_cast<trace_writer*>(&sink);
+    if (writer == nullptr) return {};
+    return [writer](thread_id thread, const time_block& block) {
+      writer->state_->attempt_quietly([&] { return writer->state_->add_times(thread, block); });
+    };
+  });
+}
+
 trace_writer::trace_writer(trace_writer&&) noexcept = default;
 trace_writer& trace_writer::operator=(trace_writer&&) noexcept = default;
 trace_writer::~trace_writer() = default;
@@ -269,6 +297,8 @@ void trace_writer::save(const trace& source, const thread_info& thread) {
 
 void trace_writer::save_evidence(const trace& source, thread_id thread) {
   state_->attempt_quietly([&] { return state_->save_evidence(source, thread, 0); });
+  if (!evidence_of(source, thread).streams_times)
+    state_->attempt_quietly([&] { return state_->save_times({thread}, times_of(source, thread)); });
 }
 
 void trace_writer::describe(const run_info& run) {

@@ -34,6 +34,7 @@ struct thread_evidence {
   std::vector<std::shared_ptr<const output_piece>> output;
   std::function<thread_times()> times;  // As they are now. May be empty.
   kept_announcement announcement;       // The latest.
+  bool streams_times = false;           // The session's sink has been given them.
 };
 
 // A longer chain of parents is broken, since freeing it takes a stack frame for each.

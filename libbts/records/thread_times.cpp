@@ -166,7 +166,7 @@ thread_times::thread_times(std::span<const time_mark> marks, std::span<const tim
   });
   for (std::size_t i = 1; i < block.marks.size(); ++i)
     keep_in_order(block.marks[i - 1], block.marks[i]);
-  *this = times_in({std::make_shared<const time_block>(std::move(block))});
+  *this = times_in(split_into_blocks(block.marks, block.calls, block.spent_before));
 }
 
 thread_times::thread_times(std::shared_ptr<const time_blocks> blocks)

@@ -2,6 +2,7 @@
 #include "records/time_blocks.hpp"
 
 #include <algorithm>
+#include <atomic>
 #include <utility>
 
 #include "records/thread_evidence.hpp"
@@ -79,7 +80,38 @@ class retimed_trace final : public trace {
   std::map<thread_id, thread_evidence> evidence_;
 };
 
+std::atomic<time_sink (*)(trace_sink&)> time_sink_finder{nullptr};
+
 }  // namespace
+
+time_block_list split_into_blocks(std::span<const time_mark> marks,
+                                  std::span<const timed_syscall> calls, time_spent& spent) {
+  time_block_list blocks;
+  while (!marks.empty()) {
+    const auto own = marks.first(std::min(marks.size(), max_block_marks));
+    const auto rest = marks.subspan(own.size());
+    const auto later = std::ranges::find_if(calls, [&rest](const timed_syscall& call) {
+      return !rest.empty() &&
+             std::pair(call.sequence, call.end_ns) >= std::pair(rest[0].sequence, rest[0].time_ns);
+    });
+    blocks.push_back(std::make_shared<const time_block>(
+        time_block{spent, {own.begin(), own.end()}, {calls.begin(), later}}));
+    for (std::size_t i = 1; i <= own.size() && i < marks.size(); ++i)
+      add_interval(spent, marks[i - 1], marks[i]);
+    marks = rest;
+    calls = {later, calls.end()};
+  }
+  return blocks;
+}
+
+void set_time_sink_finder(time_sink (*finder)(trace_sink& sink)) {
+  time_sink_finder = finder;
+}
+
+time_sink time_sink_of(trace_sink* sink) {
+  const auto finder = time_sink_finder.load();
+  return finder != nullptr && sink != nullptr ? finder(*sink) : time_sink();
+}
 
 thread_times times_in(time_block_list blocks) {
   return thread_times(std::make_shared<listed_blocks>(std::move(blocks)));

@@ -3,7 +3,9 @@
 // loads one at a time.
 #pragma once
 
+#include <functional>
 #include <memory>
+#include <span>
 #include <vector>
 
 #include <bts/time.hpp>
@@ -31,10 +33,24 @@ class time_blocks {
 
 using time_block_list = std::vector<std::shared_ptr<const time_block>>;
 
+inline constexpr std::size_t max_block_marks = 4096;
+
+// Both lists are in order. `spent` is that up to the first mark, and becomes that up to the last.
+time_block_list split_into_blocks(std::span<const time_mark> marks,
+                                  std::span<const timed_syscall> calls, time_spent& spent);
+
 thread_times times_in(time_block_list blocks);
 
 // Without what came after record `end` was made.
 thread_times times_until(const thread_times& whole, sequence_number end);
+
+// Takes each block of a thread, in order, while the thread is being recorded.
+using time_sink = std::function<void(thread_id, const time_block&)>;
+// `trace_sink` is released and can't get another virtual function. So the one kind of sink that
+// takes times, the writer of files, says here how to recognise it.
+void set_time_sink_finder(time_sink (*finder)(trace_sink& sink));
+// Empty for any other kind, and for null.
+time_sink time_sink_of(trace_sink* sink);
 
 // Adds the time from one mark to the next.
 inline void add_interval(time_spent& spent, const time_mark& from, const time_mark& to) {

@@ -14,6 +14,7 @@
 #include <bts/call_stack.hpp>
 #include <bts/counts.hpp>
 #include <bts/evidence.hpp>
+#include <bts/time.hpp>
 #include <bts/trace_file.hpp>
 #include <bts/verify.hpp>
 
@@ -99,6 +100,16 @@ void read_thread(const trace_file& opened, thread_id thread) {
   const auto events = opened.events(thread);
   require(std::ranges::is_sorted(events, {}, &event::sequence), "events are in order");
   require(events.empty() || events.back().sequence <= range.total, "events lie among the records");
+
+  const thread_times times = times_of(opened, thread);
+  for (const time_mark& mark : times.marks({range.oldest, range.oldest + records_read})) {
+    require(mark.sequence <= range.total, "marks lie among the records");
+    const moment when = times.time_of(mark.sequence);
+    require(when.earliest_ns <= when.ns && when.ns <= when.latest_ns, "a time is within bounds");
+  }
+  (void)times.time_of_event(range.total);
+  (void)times.sequence_at(times.end_ns());
+  (void)times.unfinished_call();
 }
 
 class nesting_checker : public call_observer {
