@@ -258,7 +258,7 @@ joined_stack stack_by_future(resolver& code, thread_id thread, sequence_number m
                              sequence_number first) {
   const sequence_number total = code.source().records(thread).range().total;
   moment_observer seen(moment);
-  walk_calls_in(code, thread, {first, total}, seen);
+  walk_calls(code, thread, {first, total}, seen);
   if (!seen.pc) return {};
   stack_joiner inner(code, thread, moment, seen.then);
   inner.take_history(*seen.pc);

@@ -347,11 +347,10 @@ class stack_walker {
 call_observer::~call_observer() = default;
 
 void walk_calls(resolver& code, thread_id thread, call_observer& observer) {
-  walk_calls_in(code, thread, all_time, observer);
+  walk_calls(code, thread, all_time, observer);
 }
 
-void walk_calls_in(resolver& code, thread_id thread, sequence_range range,
-                   call_observer& observer) {
+void walk_calls(resolver& code, thread_id thread, sequence_range range, call_observer& observer) {
   const timeline line = timeline(code.source(), thread).slice(range);
   stack_walker scout(code, thread);
   line.replay(scout);

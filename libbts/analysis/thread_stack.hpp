@@ -14,9 +14,6 @@ inline const function_info* whole_function(const place* where) {
   return where && where->function ? where->function->whole : nullptr;
 }
 
-// As walk_calls(), but as if the thread had only the records of `range`.
-void walk_calls_in(resolver& code, thread_id thread, sequence_range range, call_observer& observer);
-
 // One of the stacks that a thread runs on. Each search answers with how many frames remain if
 // execution goes on at the target, and takes the innermost match.
 struct thread_stack {

@@ -81,10 +81,14 @@ bool came_by_exit_group(const registers& regs) {
   return call_entered(regs, runs_32_bit_code(regs)).number == SYS_exit_group;
 }
 
+bool asks_for_restart(long syscall_result) {
+  return syscall_result <= restart_if_asked && syscall_result >= restart_with_block &&
+         syscall_result != no_ioctl_command;
+}
+
 bool will_restart(const registers& regs) {
-  const long value = syscall_result(regs, runs_32_bit_code(regs));
-  return came_by_system_call(regs) && value <= restart_if_asked && value >= restart_with_block &&
-         value != no_ioctl_command;
+  return came_by_system_call(regs) &&
+         asks_for_restart(syscall_result(regs, runs_32_bit_code(regs)));
 }
 
 bool failed_by_being_woken(const registers& regs) {

@@ -53,6 +53,9 @@ constexpr bool is_failure(long syscall_result) {
   return syscall_result < 0 && syscall_result >= -highest_errno;
 }
 
+// Whether it is one of the values that the kernel turns into a restart or into EINTR.
+bool asks_for_restart(long syscall_result);
+
 // Whether the thread last came into the kernel by a system call, not by a fault or an interrupt.
 bool came_by_system_call(const registers& regs);
 // The number of that call as the program gave it, from whichever table.

@@ -54,6 +54,9 @@ class BTS_API call_observer {
 // Replays a thread, oldest record first. Callers that only later returns reveal are on the stack
 // from the start.
 BTS_API void walk_calls(resolver& code, thread_id thread, call_observer& observer);
+// The same, as if the thread had only the records of `range`, and the events among and around them.
+BTS_API void walk_calls(resolver& code, thread_id thread, sequence_range range,
+                        call_observer& observer);
 
 // A return that went somewhere other than to its caller.
 struct stray_return {

@@ -9,6 +9,7 @@
 
 #include <bts/call_stack.hpp>
 #include <bts/export.h>
+#include <bts/time.hpp>
 
 namespace bts {
 
@@ -28,6 +29,10 @@ struct call_node {
   bool was_resumed = false;    // After a switch of stacks.
   // Below level 64, a function that is on the path already is counted there.
   bool has_folded_recursion = false;
+  // The rest is 0 if the thread has no time marks.
+  time_spent time;               // With that of its children.
+  std::uint64_t longest_ns = 0;  // Of one call.
+  std::uint64_t doubt_ns = 0;    // The most that `time` can be off, by interpolation.
 };
 
 enum class call_detail : std::uint8_t {
@@ -41,6 +46,10 @@ class BTS_API call_tree {
  public:
   // Walks all the records of the thread. The places last as long as `code`.
   call_tree(resolver& code, thread_id thread, call_detail detail = call_detail::program);
+  // Walks the records of `range`. The time runs from the record before them to the last or, if
+  // `range` reaches beyond the newest, to the thread's end.
+  call_tree(resolver& code, thread_id thread, sequence_range range,
+            call_detail detail = call_detail::program);
   call_tree(call_tree&&) noexcept;
   call_tree& operator=(call_tree&&) noexcept;
   ~call_tree();

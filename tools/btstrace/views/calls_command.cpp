@@ -3,6 +3,7 @@
 
 #include <bts/call_tree.hpp>
 
+#include "views/time_wording.hpp"
 #include "views/view_command.hpp"
 #include "views/wording.hpp"
 
@@ -15,13 +16,17 @@ std::string manner_text(const call_node& node) {
   return "";
 }
 
-std::string tally_text(const call_node& node) {
+std::string tally_text(const call_node& node, bool has_times) {
   std::string text =
       node.origin == frame_origin::inferred ? "call not seen" : count_text(node.calls, "call");
   text += ", " + count_text(node.branches, "branch", "branches");
   if (node.unwound > 0) text += fmt::format(", {} unwound", node.unwound);
   if (node.was_resumed) text += ", resumed after a stack switch";
   if (node.has_folded_recursion) text += ", with deeper recursion";
+  if (has_times) text += "; " + time_text(node.time, node.doubt_ns);
+  // The longest of calls whose times are mostly interpolated would say nothing.
+  if (node.calls > 1 && node.doubt_ns / node.calls < node.longest_ns / 10)
+    text += ", the longest " + duration_text(node.longest_ns);
   return text;
 }
 
@@ -38,11 +43,17 @@ class calls_command final : public view_command {
       const call_tree tree(code, thread.id,
                            shows_runtime_ ? call_detail::everything : call_detail::program);
       if (&thread != &view.threads.front()) view.out.line();
-      view.out.line(
-          thread_text(thread) + ": " + count_text(tree.root().branches, "branch", "branches"),
-          style::heading);
+      const call_node& root = tree.root();
+      view.out.line(thread_text(thread) + ": " + count_text(root.branches, "branch", "branches") +
+                        (root.time.total_ns() > 0 ? " in " + activities_text(root.time) : ""),
+                    style::heading);
       print_tree(view.out, code, thread.id, tree);
     }
+    view.out.line();
+    view.out.line(first_time(view.file) ? exactness_text(view.file, view.threads) +
+                                              " ~ marks a sum that may be off by more than a tenth."
+                                        : fmt::format("There are no durations: {}.", no_times_text),
+                  style::faint);
     return 0;
   }
 
@@ -57,7 +68,7 @@ class calls_command final : public view_command {
       out.write(std::string(2 * node.depth, ' '));
       out.write(entry_text(code, thread, node.first_call, *node.entry), style::function);
       out.write(manner_text(node) + (node.entry->ambiguous ? " [ambiguous]" : ""));
-      out.line("  " + tally_text(node), style::faint);
+      out.line("  " + tally_text(node, tree.root().time.total_ns() > 0), style::faint);
     }
   }
 

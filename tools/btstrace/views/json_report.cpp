@@ -13,20 +13,6 @@ json_fields& add_wait_status(json_fields& fields, int wait_status) {
                                   : fields.number("exit_status", WEXITSTATUS(wait_status));
 }
 
-json_fields& add_place(json_fields& fields, resolver& code, const place& where,
-                       std::size_t inline_depth = 0) {
-  const auto frames = code.source_frames(where).subspan(inline_depth);
-  if (frames.size() > 1)
-    fields.text("function", frames[0].function).flag("inlined", true);
-  else if (where.function && where.function->has_name())
-    fields.text("function", where.function->name);
-  if (!frames.empty() && !frames[0].file.empty()) fields.text("file", frames[0].file);
-  if (!frames.empty() && frames[0].line != 0) fields.number("line", frames[0].line);
-  fields.address("address", where.address);
-  if (where.module) fields.text("module", where.module->path).address("offset", where.file_offset);
-  return where.ambiguous ? fields.flag("ambiguous", true) : fields;
-}
-
 std::string clue_object(resolver& code, const clue& fact) {
   json_fields fields;
   fields.text("role", name(fact.role));

@@ -3,6 +3,8 @@
 
 #include <sys/wait.h>
 
+#include <charconv>
+
 #include <fmt/core.h>
 
 #include "views/json_fields.hpp"
@@ -103,17 +105,25 @@ std::string inlined_array(std::span<const source_frame> frames) {
 jsonl_printer::jsonl_printer(resolver& code, const thread_info& thread, output& out)
     : code_(code),
       thread_(thread.id),
+      times_(times_of(code.source(), thread.id)),
       thread_fields_(fmt::format(R"(","tid":{},"pid":{},"seq":)", thread.tid, thread.pid)),
       out_(out) {}
 
 void jsonl_printer::begin_line(std::string_view type, sequence_number sequence) {
   out_.write(R"({"type":")");
   out_.write(type);
-  out_.write(thread_fields_);
-  out_.write(std::to_string(sequence));
+  add_number(thread_fields_, sequence);
 }
 
-void jsonl_printer::add_record(sequence_number sequence, const record& entry) {
+// `key` is all that comes before the number.
+void jsonl_printer::add_number(std::string_view key, std::uint64_t value) {
+  char digits[20];
+  out_.write(key);
+  out_.write({digits, std::to_chars(std::begin(digits), std::end(digits), value).ptr});
+}
+
+void jsonl_printer::add_record(sequence_number sequence, const record& entry,
+                               std::string_view more) {
   begin_line(name(entry.type()), sequence);
   if (const auto taken = entry.as_branch())
     add_branch(code_.resolve(thread_, sequence, *taken));
@@ -124,10 +134,17 @@ void jsonl_printer::add_record(sequence_number sequence, const record& entry) {
                    .take());
   else if (const auto missing = entry.as_gap())
     out_.write(json_fields().text("reason", name(missing->reason)).take());
+  out_.write(more);
   out_.line("}");
 }
 
 void jsonl_printer::add_branch(const resolved_branch& taken) {
+  if (!times_.empty()) {
+    const moment when = times_.time_of(taken.sequence);
+    add_number(R"(,"time_ns":)", when.ns);
+    if (when.earliest_ns != 0) add_number(R"(,"earliest_ns":)", when.earliest_ns);
+    if (when.latest_ns != end_of_time) add_number(R"(,"latest_ns":)", when.latest_ns);
+  }
   out_.write(kind_fields(taken.kind));
   out_.write(fields_of(*taken.from, "from", from_fields_));
   out_.write(fields_of(*taken.to, "to", to_fields_));
@@ -137,9 +154,34 @@ void jsonl_printer::add_branch(const resolved_branch& taken) {
   if (taken.from->ambiguous || taken.to->ambiguous) out_.write(R"(,"ambiguous":true)");
 }
 
-void jsonl_printer::add_event(const event& happened) {
+void jsonl_printer::add_event(const event& happened, std::optional<std::uint64_t> time_ns) {
   json_fields fields;
+  if (!times_.empty())
+    fields.number("time_ns", time_ns ? *time_ns : times_.time_of_event(happened.sequence).ns);
   begin_line(std::visit(event_encoder{fields}, happened.what), happened.sequence);
+  out_.write(fields.take());
+  out_.line("}");
+}
+
+void jsonl_printer::add_system_call(const located_syscall& found) {
+  const timed_syscall& call = found.call;
+  json_fields fields;
+  fields.number("time_ns", call.start_ns).number("duration_ns", call.end_ns - call.start_ns);
+  fields.text("name", system_call_text(call.number, call.is_32_bit)).number("number", call.number);
+  if (call.is_32_bit) fields.flag("is_32_bit", true);
+  fields.raw("arguments", json_array(call.arguments, [](std::uint64_t argument) {
+               return json_string(address_text(argument));
+             }));
+  if (found.descriptor) fields.number("descriptor", *found.descriptor);
+  fields.flag("returned", call.has_returned);
+  if (call.has_returned) fields.number("result", call.result);
+  if (was_cut_short(call)) fields.flag("interrupted", true);
+  if (const int error = error_of(call)) fields.text("errno_name", errno_text(error));
+  if (found.caller) {
+    json_fields caller;
+    fields.raw("caller", add_place(caller, code_, *found.caller, found.inline_depth).object());
+  }
+  begin_line("syscall", call.sequence);
   out_.write(fields.take());
   out_.line("}");
 }

@@ -8,6 +8,7 @@
 #include <bts/counts.hpp>
 #include <bts/escape.hpp>
 
+#include "views/time_profile.hpp"
 #include "views/view_command.hpp"
 #include "views/wording.hpp"
 
@@ -239,6 +240,7 @@ class profile_command final : public view_command {
     printer.print_lines();
     printer.print_edges();
     printer.print_loops();
+    print_time_profile(view, *top_ == 0 ? UINT64_MAX : *top_);
     return 0;
   }
 
@@ -246,7 +248,7 @@ class profile_command final : public view_command {
 };
 
 const registration<profile_command> register_profile(
-    "profile", "Count what ran, by file, function, line, edge and loop");
+    "profile", "Count what ran, and give the time in each function");
 
 }  // namespace
 }  // namespace bts::tool

@@ -13,7 +13,10 @@
 
 #include "messages.hpp"
 #include "views/jsonl_printer.hpp"
+#include "views/merge_printer.hpp"
 #include "views/step_printer.hpp"
+#include "views/syscall_printer.hpp"
+#include "views/time_wording.hpp"
 #include "views/view_command.hpp"
 #include "views/wording.hpp"
 
@@ -40,13 +43,13 @@ class branch_filter {
     return keeps(code, *taken.from) || keeps(code, *taken.to);
   }
 
- private:
   bool keeps(resolver& code, const place& where) {
     const auto [entry, is_new] = is_kept_.try_emplace(&where);
     if (is_new) has_matched_ |= entry->second = is_in_module(where) && is_in_function(code, where);
     return entry->second;
   }
 
+ private:
   [[nodiscard]] bool is_in_module(const place& where) const {
     if (module.empty()) return true;
     return where.module &&
@@ -75,11 +78,54 @@ class show_command final : public view_command {
     options.text("--function", "NAME", filter_.function, "Only branches from or to this function");
     options.flag("--no-fold", no_fold_, "Print every run of a loop");
     options.flag("--addresses", addresses_, "Print the addresses too");
+    options.flag("--merge", merges_, "Interleave the threads and processes by time");
+    options.flag("--syscalls", lists_syscalls_, "List the system calls in place of the branches");
   }
 
   [[nodiscard]] bool is_for_people() const override { return format_ == "text"; }
 
   int print(view_context& view) override {
+    if ((merges_ || lists_syscalls_) && !first_time(view.file))
+      return fail(error{error_code::not_found,
+                        fmt::format("{}, which {} needs", no_times_text,
+                                    lists_syscalls_ ? "--syscalls" : "--merge"),
+                        "record the run again with this version"});
+    if (lists_syscalls_)
+      list_system_calls(view);
+    else if (merges_)
+      print_together(view);
+    else
+      print_in_turn(view);
+    if (filter_.is_active() && !filter_.has_matched()) {
+      (void)view.out.finish();
+      say(fmt::format("no {} matches the filter; it takes whole names, or patterns such as 'str*'",
+                      lists_syscalls_ ? "caller" : "branch"));
+    }
+    return 0;
+  }
+
+  void list_system_calls(view_context& view) {
+    syscall_listing listing{last_, oldest_first_, merges_, !is_for_people(), addresses_};
+    if (filter_.is_active())
+      listing.keeps_caller = [&](const place& caller) { return filter_.keeps(view.code, caller); };
+    print_system_calls(view, listing);
+  }
+
+  void print_together(view_context& view) {
+    std::vector<thread_line> lines;
+    lines.reserve(view.threads.size());
+    for (const thread_info& thread : view.threads)
+      lines.push_back({thread.id, choose_items(view.code, thread.id, {view.file, thread.id})});
+    const auto keeps = [&](thread_id thread, sequence_number sequence, const record& entry) {
+      return filter_.keeps(view.code, thread, sequence, entry);
+    };
+    if (is_for_people())
+      print_merged(view, lines, {!no_fold_, addresses_, oldest_first_}, keeps);
+    else
+      print_merged_jsonl(view, lines, oldest_first_, keeps);
+  }
+
+  void print_in_turn(view_context& view) {
     for (const thread_info& thread : view.threads) {
       const timeline all(view.file, thread.id);
       const timeline shown = choose_items(view.code, thread.id, all);
@@ -94,11 +140,6 @@ class show_command final : public view_command {
         feed(view, thread.id, shown, printer);
       }
     }
-    if (filter_.is_active() && !filter_.has_matched()) {
-      (void)view.out.finish();
-      say("no branch matches the filter; it takes whole names, or patterns such as 'str*'");
-    }
-    return 0;
   }
 
   [[nodiscard]] std::string heading(const thread_info& thread, const history& all) const {
@@ -150,6 +191,8 @@ class show_command final : public view_command {
   branch_filter filter_;
   bool no_fold_ = false;
   bool addresses_ = false;
+  bool merges_ = false;
+  bool lists_syscalls_ = false;
 };
 
 const registration<show_command> register_show("show", "Print a trace's branches and events");

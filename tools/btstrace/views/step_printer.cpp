@@ -47,8 +47,27 @@ step_printer::step_printer(resolver& code, thread_id thread, sequence_range rang
       thread_(thread),
       range_(range),
       layout_(layout),
-      table_(out, 1),
+      table_(own_table_.emplace(out, 1)),
       loops_([this](const folded_step& step) { print(step, 0); }) {}
+
+step_printer::step_printer(resolver& code, thread_id thread, sequence_range range,
+                           step_layout layout, table& shared,
+                           std::function<std::vector<cell>()> lead)
+    : code_(code),
+      thread_(thread),
+      range_(range),
+      layout_(layout),
+      table_(shared),
+      lead_(std::move(lead)),
+      loops_([this](const folded_step& step) { print(step, 0); }) {}
+
+void step_printer::add_row(std::vector<cell> row) {
+  if (lead_) {
+    const std::vector<cell> first = lead_();
+    row.insert(row.begin(), first.begin(), first.end());
+  }
+  table_.add(std::move(row));
+}
 
 void step_printer::add_branch(const resolved_branch& taken) {
   flush_gaps();
@@ -78,7 +97,7 @@ void step_printer::add_note(std::optional<sequence_number> sequence, std::string
   flush();
   if (is_full()) return;
   ++rows_;
-  table_.add({index_cell(sequence), {"-- " + std::move(text), look}});
+  add_row({index_cell(sequence), {"-- " + std::move(text), look}});
 }
 
 void step_printer::flush() {
@@ -125,7 +144,7 @@ void step_printer::print_row(const resolved_branch& taken, std::size_t depth, ce
   row.push_back({source_function_text(code_, *taken.from), style::function});
   row.push_back({location_text(code_, *taken.from), style::location});
   row.push_back(std::move(outcome));
-  table_.add(std::move(row));
+  add_row(std::move(row));
 }
 
 std::string step_printer::target_text(const resolved_branch& taken) {

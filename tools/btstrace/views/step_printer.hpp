@@ -2,8 +2,10 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include <bts/loop_folder.hpp>
 
@@ -24,6 +26,9 @@ class step_printer {
  public:
   step_printer(resolver& code, thread_id thread, sequence_range range, step_layout layout,
                output& out);
+  // For threads side by side: rows go to `shared`, and begin with what `lead` gives for each.
+  step_printer(resolver& code, thread_id thread, sequence_range range, step_layout layout,
+               table& shared, std::function<std::vector<cell>()> lead);
   step_printer(const step_printer&) = delete;
   step_printer& operator=(const step_printer&) = delete;
   ~step_printer() { flush(); }
@@ -33,6 +38,8 @@ class step_printer {
   void add_event(const event& happened);
   void add_note(std::optional<sequence_number> sequence, std::string text, style look);
   [[nodiscard]] bool is_full() const { return rows_ >= layout_.max_rows; }
+  // Prints what is held back in case it begins a loop.
+  void flush();
 
  private:
   struct gap_run {
@@ -41,8 +48,8 @@ class step_printer {
     std::uint64_t count = 0;
   };
 
-  void flush();
   void flush_gaps();
+  void add_row(std::vector<cell> row);
   void print(const folded_step& step, std::size_t depth);
   void print_row(const resolved_branch& taken, std::size_t depth, cell kind, cell outcome);
   std::string target_text(const resolved_branch& taken);
@@ -53,7 +60,9 @@ class step_printer {
   thread_id thread_;
   sequence_range range_;
   step_layout layout_;
-  table table_;
+  std::optional<table> own_table_;
+  table& table_;
+  std::function<std::vector<cell>()> lead_;
   std::uint64_t rows_ = 0;
   gap_run gaps_;
   loop_folder loops_;

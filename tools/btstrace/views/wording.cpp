@@ -121,9 +121,13 @@ std::string errno_text(int number) {
   return name ? name : fmt::format("error {}", number);
 }
 
+std::string system_call_text(int number, bool is_32_bit) {
+  const std::string_view name = system_call_name(number, is_32_bit);
+  return name.empty() ? fmt::format("system call {}", number) : std::string(name);
+}
+
 std::string system_call_text(const failed_call& call) {
-  const std::string_view name = system_call_name(call.number, call.is_32_bit);
-  return name.empty() ? fmt::format("system call {}", call.number) : std::string(name);
+  return system_call_text(call.number, call.is_32_bit);
 }
 
 std::string wait_status_text(int wait_status) {

@@ -24,6 +24,7 @@ std::string signal_text(int number);
 // "ENOENT".
 std::string errno_text(int number);
 // "openat".
+std::string system_call_text(int number, bool is_32_bit);
 std::string system_call_text(const failed_call& call);
 // "exited with status 1", "was killed by SIGKILL".
 std::string wait_status_text(int wait_status);

@@ -1,0 +1,125 @@
+// SPDX-License-Identifier: MIT
+#include <algorithm>
+#include <string_view>
+#include <unordered_map>
+#include <vector>
+
+#include <bts/durations.hpp>
+#include <bts/system_calls.hpp>
+
+#include "analysis/findings.hpp"
+#include "analysis/machinery.hpp"
+#include "analysis/time_meter.hpp"
+#include "x86/system_call.hpp"
+
+namespace bts {
+namespace {
+
+// Follows the stack, and visits each system call when the branch after it comes.
+class syscall_locator final : public call_observer {
+ public:
+  syscall_locator(resolver& code, thread_id thread, sequence_range range,
+                  const std::function<void(const located_syscall&)>& visit)
+      : code_(code), times_(times_of(code.source(), thread)), visit_(visit) {
+    for_each_part(range, code.source().records(thread).range(),
+                  [this](sequence_range part) { parts_.push_back(part); });
+    fetch();
+  }
+
+  [[nodiscard]] bool is_done() const { return due_ == all_sequences.total; }
+
+  void on_branch(call_stack stack, const resolved_branch& taken) override {
+    if (taken.sequence >= due_) [[unlikely]]
+      visit_until(taken.sequence, stack, taken.from);
+    position_ = taken.to;
+  }
+  // A call that a signal cut short was made before the handler's frame came.
+  void on_enter(call_stack stack, sequence_number now, bool resumed) override {
+    const call_frame& frame = stack.back();
+    if (frame.origin == frame_origin::signal && !resumed)
+      visit_until(now, stack.first(stack.size() - 1), frame.call_site);
+    position_ = frame.entry;
+  }
+  void on_leave(call_stack stack, sequence_number now, frame_end why) override {
+    if (why == frame_end::lost || why == frame_end::still_open) visit_until(now, stack, position_);
+  }
+
+  void visit_until(sequence_number now, call_stack stack, const place* position) {
+    if (due_ > now || is_done()) return;
+    located_syscall found = find_caller(stack, position);
+    for (; due_ <= now && !is_done(); fetch()) {
+      found.call = calls_[next_++];
+      found.descriptor = descriptor_of(found.call);
+      visit_(found);
+    }
+  }
+
+ private:
+  void fetch() {
+    while (next_ == calls_.size() && next_part_ < parts_.size()) {
+      calls_ = times_.system_calls(parts_[next_part_++]);
+      next_ = 0;
+    }
+    due_ = next_ < calls_.size() ? calls_[next_].sequence : all_sequences.total;
+  }
+
+  located_syscall find_caller(call_stack stack, const place* position) {
+    const place* at = position;
+    for (std::size_t index = stack.size(); at && index-- > 0 && !starts_main(*at);) {
+      const auto [known, is_new] = own_depths_.try_emplace(at);
+      if (is_new) known->second = own_inline_depth(code_, *at);
+      if (known->second) return {.caller = at, .inline_depth = *known->second};
+      // Only a later return shows the caller of an inferred frame.
+      at = stack[index].call_site || index == 0 ? stack[index].call_site : stack[index - 1].entry;
+    }
+    return {.caller = position};
+  }
+
+  resolver& code_;
+  thread_times times_;
+  const std::function<void(const located_syscall&)>& visit_;
+  std::vector<sequence_range> parts_;
+  std::size_t next_part_ = 0;
+  std::vector<timed_syscall> calls_;
+  std::size_t next_ = 0;
+  sequence_number due_ = 0;  // Of the next call.
+  const place* position_ = nullptr;
+  std::unordered_map<const place*, std::optional<std::size_t>> own_depths_;
+};
+
+}  // namespace
+
+void for_each_system_call(resolver& code, thread_id thread, sequence_range range,
+                          const std::function<void(const located_syscall&)>& visit) {
+  syscall_locator locator(code, thread, range, visit);
+  if (locator.is_done()) return;
+  const sequence_number start = range.oldest - std::min(range.oldest, diagnosis_horizon);
+  walk_calls(code, thread, {start, range.total}, locator);
+  locator.visit_until(all_sequences.total, {}, nullptr);
+}
+
+std::optional<int> descriptor_of(const timed_syscall& call) {
+  constexpr std::string_view names[] = {
+      "read",       "write",      "readv",       "writev",      "pread64",      "pwrite64",
+      "preadv",     "pwritev",    "preadv2",     "pwritev2",    "close",        "fstat",
+      "lseek",      "ioctl",      "fcntl",       "fcntl64",     "flock",        "fsync",
+      "fdatasync",  "ftruncate",  "fallocate",   "getdents64",  "sendfile",     "splice",
+      "accept",     "accept4",    "connect",     "bind",        "listen",       "shutdown",
+      "sendto",     "sendmsg",    "sendmmsg",    "recvfrom",    "recvmsg",      "recvmmsg",
+      "setsockopt", "getsockopt", "getsockname", "getpeername", "dup",          "dup2",
+      "dup3",       "epoll_ctl",  "epoll_wait",  "epoll_pwait", "epoll_pwait2", "io_uring_enter"};
+  if (std::ranges::count(names, system_call_name(call.number, call.is_32_bit)) == 0)
+    return std::nullopt;
+  return static_cast<int>(call.arguments[0]);
+}
+
+bool was_cut_short(const timed_syscall& call) {
+  return call.has_returned && asks_for_restart(call.result);
+}
+
+int error_of(const timed_syscall& call) {
+  const bool has_failed = call.has_returned && is_failure(call.result) && !was_cut_short(call);
+  return has_failed ? static_cast<int>(-call.result) : 0;
+}
+
+}  // namespace bts
