@@ -8,10 +8,10 @@
 #include <random>
 #include <set>
 
-#include "sources/harness.hpp"
 #include "sources/translate/layout.hpp"
 #include "support/errors.hpp"
 #include "translate/random_program.hpp"
+#include "translate/subject_run.hpp"
 
 namespace bts::testing {
 namespace {
@@ -62,8 +62,29 @@ class random_programs : public ::testing::TestWithParam<unsigned> {
   session start(source_kind source, std::uint64_t cache_bytes = 1 << 20) {
     session traced = must(session::launch({{path_}, std::nullopt, fix_addresses},
                                           {.source = source, .code_cache_bytes = cache_bytes}));
-    base_ = must(traced.get_registers(traced.pid())).rip - symbols_.at("_start");
+    tid_ = traced.pid();
+    thread_ = thread_id{0};
+    base_ = must(traced.get_registers(tid_)).rip - symbols_.at("_start");
     run_to_breakpoint(traced, base_ + symbols_.at("ready"));
+    return traced;
+  }
+
+  // The same as a child, which runs shared translations unless it has a breakpoint.
+  session start_as_child() {
+    session traced =
+        must(session::launch({{subject_program("parent"), "1", path_}, std::nullopt, fix_addresses},
+                             {.source = source_kind::translate, .stop_at_exec = true}));
+    stop last;
+    while (last.reason != stop_reason::executed) {
+      must(traced.resume_all());
+      last = must(traced.wait());
+    }
+    tid_ = last.tid;
+    thread_ = last.thread;
+    while (must(traced.get_registers(tid_)).rip != base_ + symbols_.at("ready")) {
+      must(traced.step(tid_));
+      must(traced.wait());
+    }
     return traced;
   }
 
@@ -72,7 +93,7 @@ class random_programs : public ::testing::TestWithParam<unsigned> {
   }
 
   [[nodiscard]] std::vector<record> outside_handlers(const session& traced) const {
-    std::vector<record> records = oldest_first(traced.records(thread_id{0}));
+    std::vector<record> records = records_since_exec(traced, thread_);
     std::erase_if(records,
                   [&](const record& made) { return made.is_branch() && in_handler(made.from()); });
     return records;
@@ -97,6 +118,8 @@ class random_programs : public ::testing::TestWithParam<unsigned> {
       ptrace(PTRACE_GETREGS, tid, 0, &regs);
       const bool at_system_call = (ptrace(PTRACE_PEEKTEXT, tid, regs.rip, 0) & 0xffff) == 0x050f;
       if (regs.gs_base == 0 || at_system_call) break;
+      // The arena begins at a multiple of 4 GiB.
+      steps_in_shared_code_ += regs.rip >> 32 != regs.gs_base >> 32 ? 1 : 0;
       // So that threads are also stopped on their way out of the mailbox.
       const std::uint64_t question = regs.gs_base + offsetof(translate::control_block, question);
       if (static_cast<std::uint32_t>(ptrace(PTRACE_PEEKDATA, tid, question, 0)) != 0 &&
@@ -112,7 +135,7 @@ class random_programs : public ::testing::TestWithParam<unsigned> {
   }
 
   stop run_a_little(session& traced, int signal) {
-    const pid_t tid = traced.pid();
+    const pid_t tid = tid_;
     // A system call or a fault would otherwise be interrupted for ever.
     const std::uint64_t pc = must(traced.get_registers(tid)).rip;
     if (std::exchange(last_pc_, pc) == pc) {
@@ -127,8 +150,29 @@ class random_programs : public ::testing::TestWithParam<unsigned> {
     return stopped ? *stopped : must(traced.wait());
   }
 
+  void disturb_to_the_end(session& traced, const std::vector<record>& expected) {
+    std::size_t checked = 0;
+    for (stop last; last.reason != stop_reason::exited;) {
+      const registers regs = must(traced.get_registers(tid_));
+      int signal = last.signal;
+      if (!in_handler(regs.rip)) {
+        ASSERT_TRUE(states_.contains(state_of(regs)))
+            << "at " << hex(regs.rip - base_) << " in " << path_;
+        ++checked;
+        if (signal == 0 && random_() % 16 == 0) signal = SIGUSR1;
+      }
+      last = run_a_little(traced, signal);
+    }
+    EXPECT_GT(checked, states_.size() / 24);
+    EXPECT_GT(std::exchange(answers_, 0), 0U);
+    EXPECT_EQ(first_difference(outside_handlers(traced), expected), "");
+  }
+
   const std::string path_ = ::testing::TempDir() + "bts-random-" + std::to_string(getpid());
   std::map<std::string, std::uint64_t> symbols_;
+  pid_t tid_ = 0;
+  thread_id thread_{};
+  unsigned steps_in_shared_code_ = 0;
   std::uint64_t base_ = 0;
   std::uint64_t last_pc_ = 0;
   std::set<machine_state> states_;
@@ -146,21 +190,12 @@ TEST_P(random_programs, run_as_when_stepped) {
 
   // A small cache has small regions, which end in odd places, and is flushed often.
   session disturbed = start(source_kind::translate, GetParam() % 2 == 0 ? 1 << 16 : 1 << 20);
-  std::size_t checked = 0;
-  for (stop last; last.reason != stop_reason::exited;) {
-    const registers regs = must(disturbed.get_registers(disturbed.pid()));
-    int signal = last.signal;
-    if (!in_handler(regs.rip)) {
-      ASSERT_TRUE(states_.contains(state_of(regs)))
-          << "at " << hex(regs.rip - base_) << " in " << path_;
-      ++checked;
-      if (signal == 0 && random_() % 16 == 0) signal = SIGUSR1;
-    }
-    last = run_a_little(disturbed, signal);
-  }
-  EXPECT_GT(checked, states_.size() / 24);
-  EXPECT_GT(answers_, 0U);
-  EXPECT_EQ(first_difference(outside_handlers(disturbed), expected), "");
+  disturb_to_the_end(disturbed, expected);
+
+  session child = start_as_child();
+  disturb_to_the_end(child, expected);
+  EXPECT_GT(steps_in_shared_code_, 0U);
+  run_to_end(child);
 }
 
 unsigned seed_count() {

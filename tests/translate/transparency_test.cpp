@@ -6,56 +6,10 @@
 
 #include <gmock/gmock.h>
 
-#include <bts/verify.hpp>
-
-#include "sources/harness.hpp"
+#include "translate/subject_run.hpp"
 
 namespace bts::testing {
 namespace {
-
-using arguments = std::vector<std::string>;
-
-struct summary {
-  int status = -1;
-  std::uint64_t branches = 0;
-  std::uint64_t gaps = 0;
-  std::uint64_t breaks = 0;
-  std::uint64_t single_steps = 0;
-  std::vector<record> first_thread;
-  std::vector<notice> notices;
-};
-
-summary run_subject(arguments words, session_options options = {.source = source_kind::translate}) {
-  summary seen;
-  words.front() = subject_program(words.front());
-  options.ring_records = 1 << 20;
-  options.on_notice = [&](const notice& told) { seen.notices.push_back(told); };
-  session traced = must(session::launch({words, arguments{}, fix_addresses}, options));
-  seen.status = run_to_end(traced);
-  resolver code(traced);
-  for (const thread_info& thread : traced.threads()) {
-    const verification checked = verify(code, thread.id);
-    seen.branches += checked.branches;
-    seen.gaps += checked.gaps;
-    seen.breaks += checked.break_count + checked.without_code;
-    seen.single_steps += must(traced.counters(thread.id)).single_steps;
-  }
-  seen.first_thread = oldest_first(traced.records(thread_id{0}));
-  return seen;
-}
-
-void expect_whole(const summary& seen, std::uint64_t most_steps = 20) {
-  EXPECT_EQ(seen.status, 0);
-  EXPECT_GT(seen.branches, 500U);
-  EXPECT_EQ(seen.gaps, 0U);
-  EXPECT_EQ(seen.breaks, 0U);
-  EXPECT_LE(seen.single_steps, most_steps);
-  EXPECT_TRUE(seen.notices.empty()) << seen.notices.front().text;
-}
-
-std::string subject_label(const ::testing::TestParamInfo<std::string>& info) {
-  return info.param;
-}
 
 // These take the same branches in every run.
 class repeatable : public ::testing::TestWithParam<std::string> {};
@@ -66,6 +20,11 @@ TEST_P(repeatable, runs_in_the_cache_with_the_records_of_step) {
   const summary stepped = run_subject({GetParam()}, {.source = source_kind::step});
   expect_whole(stepped, UINT64_MAX);
   EXPECT_EQ(first_difference(translated.first_thread, stepped.first_thread), "");
+
+  // The second child runs the shared translations that the first has left.
+  const summary shared = run_subject({"parent", "2", subject_program(GetParam())});
+  expect_whole(shared, 40);
+  EXPECT_EQ(first_difference(shared.last_child, stepped.first_thread), "");
 }
 
 INSTANTIATE_TEST_SUITE_P(subjects, repeatable,
@@ -79,6 +38,11 @@ class unrepeatable : public ::testing::TestWithParam<std::string> {};
 
 TEST_P(unrepeatable, runs_in_the_cache) {
   expect_whole(run_subject({GetParam()}));
+}
+
+TEST_P(unrepeatable, runs_in_shared_code_at_two_addresses) {
+  const arguments twice{"parent", "2", subject_program(GetParam())};
+  expect_whole(run_subject(twice, {.source = source_kind::translate}, [] {}), 40);
 }
 
 TEST_P(unrepeatable, runs_while_the_cache_is_flushed_over_and_over) {
