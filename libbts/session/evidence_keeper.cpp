@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "session/stack_saver.hpp"
+#include "sources/time/thread_clock.hpp"
 #include "support/proc_files.hpp"
 #include "x86/stack_frames.hpp"
 
@@ -46,6 +47,19 @@ std::shared_ptr<const process_description> as_parent(
 
 }  // namespace
 
+void evidence_keeper::take_times_from(thread_clock& clock) {
+  clock_ = &clock;
+  kept_.times = [&clock] { return clock.times(); };
+  kept_.streams_times = clock.streams();
+}
+
+void evidence_keeper::keep_times_of_faults() {
+  std::vector<sequence_range> ranges;
+  ranges.reserve(kept_.faults.size());
+  for (const kept_fault& kept : kept_.faults) ranges.push_back(kept.records.range());
+  clock_->keep_also(std::move(ranges));
+}
+
 void evidence_keeper::thread_began(const evidence_keeper* creator) {
   if (!creator) {
     const auto parent_pid = static_cast<pid_t>(proc_status(thread_.task.tid()).number("PPid"));
@@ -71,6 +85,7 @@ void evidence_keeper::note_event(const event& happened, record_store& records) {
   if (const auto* signal = std::get_if<signal_delivered>(&happened.what)) {
     is_struck_dead_ = signal->handler == 0;
     if (!is_struck_dead_) faults_.handler_entered(*signal, struck_, records);
+    keep_times_of_faults();
   } else if (const auto* returned = std::get_if<signal_returned>(&happened.what)) {
     faults_.handler_returned(happened.sequence, returned->to);
   } else if (std::holds_alternative<program_executed>(happened.what)) {

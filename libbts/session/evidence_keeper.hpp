@@ -22,6 +22,7 @@ class evidence_keeper {
 
   [[nodiscard]] const thread_evidence& kept() const { return kept_; }
 
+  void take_times_from(thread_clock& clock);
   // `creator` is null if the thread was launched or attached to.
   void thread_began(const evidence_keeper* creator);
   // Sees each of the thread's events, while the thread is stopped where it happened.
@@ -48,6 +49,7 @@ class evidence_keeper {
  private:
   void describe_process(pid_t parent_pid, std::shared_ptr<const process_description> parent);
   [[nodiscard]] saved_stack present_stack(stack_occasion occasion, record_store& records) const;
+  void keep_times_of_faults();
   void keep(saved_stack stack);
   void note_failure(const failed_call& call);
   void note_output(const finished_syscall& call);
@@ -55,6 +57,7 @@ class evidence_keeper {
 
   const traced_thread& thread_;
   output_keeping& output_;
+  thread_clock* clock_ = nullptr;
   thread_evidence kept_;
   fault_keeper faults_{thread_, kept_.faults};
   registers struck_{};  // As the last signal found them.

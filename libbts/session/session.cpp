@@ -436,6 +436,7 @@ void session::checkpoint() {
   for (const auto& [tid, thread] : state_->table.live()) {
     if (spaces.insert(thread->space.get()).second) code_events::rescan(*thread->space);
     if (thread->is_recorded()) thread->recording->flush();
+    thread->clock().checkpoint();
     if (thread->update_name()) thread->announce();
   }
 }

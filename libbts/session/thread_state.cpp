@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "support/errors.hpp"
+#include "support/monotonic.hpp"
 
 namespace bts {
 
@@ -88,7 +89,9 @@ result<std::optional<stop_owner>> thread_state::examine(int wait_status) {
     BTS_TRY(run_in_kernel(task.signal_info().si_signo));
     return std::nullopt;
   }
-  return BTS_TRY(unrecorded_ ? unrecorded_->stopped() : recording->stopped());
+  const stop_owner owner = BTS_TRY(unrecorded_ ? unrecorded_->stopped() : recording->stopped());
+  clock_.stopped(position(), owner, kind == stop_kind::system_call && !calls.is_in_call());
+  return owner;
 }
 
 bool thread_state::is_stranded() const {
@@ -135,7 +138,9 @@ void thread_state::wait_until_halted() {
 
 result<void> thread_state::run(run_mode how) {
   if (process->keeps_others_native == this) process->keeps_others_native = nullptr;
+  const std::uint64_t began_ns = monotonic_ns();
   if (is_left_out_ && how == run_mode::freely) {
+    clock_.resumed(began_ns);
     BTS_TRY(task.resume(PTRACE_CONT));
     enter(thread_phase::running);
     return {};
@@ -145,11 +150,13 @@ result<void> thread_state::run(run_mode how) {
     if (!started && !task.was_killed()) give_up(started.error());
   }
   if (unrecorded_) BTS_TRY(unrecorded_->run(how));
+  clock_.resumed(began_ns);
   enter(thread_phase::running);
   return {};
 }
 
 result<void> thread_state::run_in_kernel(int signal) {
+  clock_.resuming_in_kernel();
   BTS_TRY(task.resume(PTRACE_SYSCALL, signal));
   enter(calls.is_in_call() ? thread_phase::in_call : thread_phase::running);
   return {};
@@ -166,8 +173,9 @@ void thread_state::give_up(const error& cause) {
 
 void thread_state::finish_recording() {
   if (process->keeps_others_native == this) process->keeps_others_native = nullptr;
+  if (!unrecorded_) recording->finish(false);
+  clock_.finish(position());
   if (unrecorded_) return;
-  recording->finish(false);
   // A ring in the tracer's memory stays smaller than was asked for if it can't grow.
   const sequence_range held = recording->held();
   if (!runs_in_place(info.source) && held.oldest > 0 && held.size() < options.ring_records &&

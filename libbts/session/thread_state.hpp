@@ -11,6 +11,7 @@
 #include "session/signal_delivery.hpp"
 #include "session/syscall_follower.hpp"
 #include "sources/stepper.hpp"
+#include "sources/time/thread_clock.hpp"
 
 namespace bts {
 
@@ -47,6 +48,7 @@ struct session_context {
   // The tracer has run out of memory or descriptors, and the caller is yet to hear of it.
   std::optional<error> shortage;
   output_keeping output;
+  timekeeping time;
 
   void tell(notice::level severity, std::string text) const;
 };
@@ -58,7 +60,10 @@ class thread_state final : public traced_thread {
   thread_state(const tracee& stopped, session_context& context)
       : traced_thread(stopped, context.options),
         evidence(*this, context.output),
-        context_(context) {}
+        context_(context),
+        clock_(*this, context.time) {
+    evidence.take_times_from(clock_);
+  }
 
   void add_event(decltype(event::what) what) override;
   void halt_others() override;
@@ -67,6 +72,7 @@ class thread_state final : public traced_thread {
   void note_syscall(const finished_syscall& call) override;
   void note_announcement() override { evidence.keep_announcement(*recording); }
   [[nodiscard]] bool keeps_output() const override;
+  thread_clock& clock() override { return clock_; }
   [[nodiscard]] bool is_paused() const override { return phase_ == thread_phase::paused; }
 
   [[nodiscard]] thread_phase phase() const { return phase_; }
@@ -117,6 +123,7 @@ class thread_state final : public traced_thread {
   void wait_until_halted();
 
   session_context& context_;
+  thread_clock clock_;
   bool is_left_out_ = false;
   thread_phase phase_ = thread_phase::paused;
   std::optional<in_place_runner> unrecorded_;

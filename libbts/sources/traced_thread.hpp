@@ -17,6 +17,7 @@
 
 namespace bts {
 
+class thread_clock;
 class traced_thread;
 namespace translate {
 class shared_cache;
@@ -90,6 +91,7 @@ class traced_thread {
   virtual void note_announcement() {}
   // Whether note_syscall() wants the bytes that were written.
   [[nodiscard]] virtual bool keeps_output() const = 0;
+  virtual thread_clock& clock() = 0;
   // Whether the caller has it stopped.
   [[nodiscard]] virtual bool is_paused() const = 0;
 

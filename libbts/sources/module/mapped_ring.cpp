@@ -5,12 +5,12 @@
 
 #include <algorithm>
 #include <atomic>
-#include <ctime>
 
 #include <bts/requests.hpp>
 
 #include "sources/module/request.hpp"
 #include "support/errors.hpp"
+#include "support/monotonic.hpp"
 #include "support/unique_fd.hpp"
 
 namespace bts {
@@ -34,9 +34,7 @@ ring_status from_kernel_status(std::uint64_t status) {
 }
 
 std::uint64_t nanoseconds_since(std::uint64_t start) {
-  timespec time{};
-  clock_gettime(CLOCK_MONOTONIC, &time);
-  const std::uint64_t now = time.tv_sec * std::uint64_t{1'000'000'000} + time.tv_nsec;
+  const std::uint64_t now = monotonic_ns();
   return now - std::min(start, now);
 }
 

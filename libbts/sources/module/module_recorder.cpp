@@ -1,7 +1,9 @@
 // SPDX-License-Identifier: MIT
 // The `trap` and `hardware` sources: the module records, and the library only reads.
+#include "sources/module/ring_probe.hpp"
 #include "sources/module/ring_reader.hpp"
 #include "sources/stepper.hpp"
+#include "sources/time/thread_clock.hpp"
 #include "support/proc_files.hpp"
 
 namespace bts {
@@ -24,6 +26,10 @@ class module_recorder final : public recorder {
 
   result<void> run(run_mode mode) override {
     has_run_ = true;
+    if (mode == run_mode::freely && reader_.is_mapped()) {
+      probe_.start();
+      thread_.clock().watch(probe_);
+    }
     return runner_.run(mode);
   }
 
@@ -41,6 +47,7 @@ class module_recorder final : public recorder {
   void flush() override { reader_.flush(); }
 
   void finish(bool lost) override {
+    thread_.clock().unwatch();
     update_usage();
     // The id of a leader that has ended may now be that of the thread that called exec.
     const bool still_ours = reader_.is_mapped() ? reader_.is_live() : lost || !has_run_;
@@ -93,6 +100,7 @@ class module_recorder final : public recorder {
   source_kind source_;
   in_place_runner runner_;
   ring_reader reader_;
+  ring_probe probe_{reader_, source_};
   bool has_run_ = false;
   bool finished_ = false;
   bool reads_usage_ = false;

@@ -32,6 +32,8 @@ class ring_reader {
   void finish(bool lost);
 
   [[nodiscard]] bool is_mapped() const { return mapped_.has_value(); }
+  // For a ring that is mapped. Any thread may ask.
+  [[nodiscard]] sequence_number written() const { return mapped_->state().held.total; }
   [[nodiscard]] bool is_live() const;
   // If so, stopped() has taken the records over, and the ring can be cleared.
   [[nodiscard]] bool is_stop_for_room(const siginfo_t& signal) const;

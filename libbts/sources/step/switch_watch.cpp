@@ -5,21 +5,15 @@
 #include <sys/syscall.h>
 
 #include <cstring>
-#include <ctime>
 
 #include "support/address_range.hpp"
+#include "support/monotonic.hpp"
 #include "support/unique_fd.hpp"
 
 namespace bts {
 namespace {
 
 constexpr std::uint64_t data_bytes = 8 * page_size;
-
-std::uint64_t now() {
-  timespec time{};
-  clock_gettime(CLOCK_MONOTONIC, &time);
-  return time.tv_sec * std::uint64_t{1'000'000'000} + time.tv_nsec;
-}
 
 }  // namespace
 
@@ -46,7 +40,7 @@ switch_watch::~switch_watch() {
 }
 
 void switch_watch::paused(bool is_paused) {
-  resumed_at_ = now();
+  resumed_at_ = monotonic_ns();
   log_.append(schedule{resumed_at_, !is_paused});
 }
 
@@ -55,9 +49,9 @@ void switch_watch::stopped(bool in_call) {
     drain(in_call);
   } else if (in_call) {
     log_.append(schedule{resumed_at_, false});
-    log_.append(schedule{now(), true});
+    log_.append(schedule{monotonic_ns(), true});
   }
-  resumed_at_ = now();
+  resumed_at_ = monotonic_ns();
 }
 
 // Records and their fields are aligned to 8 bytes, so no field wraps around.

@@ -184,12 +184,36 @@ struct syscall_journal {
   std::uint8_t output[8 * most_output_bytes];
 };
 
+// As the gate logs every call. Times are counts of the time stamp counter.
+struct raw_timed_call {
+  std::uint64_t position;  // As in the control block.
+  std::uint64_t number;
+  std::uint64_t arguments[6];
+  std::uint64_t start;
+  std::uint64_t end;
+  std::int64_t result;
+};
+
+// The calls since the thread last stopped, which the sampler takes while it runs; see time_probe.
+struct alignas(64) time_journal {
+  static constexpr std::size_t size = 2048;
+
+  // Counts the starts and the ends of calls, so it is odd during one. Storing it is what makes each
+  // count. Call `n` is at `n` modulo the size.
+  std::uint64_t steps;
+  std::uint64_t step_limit;  // From here on the journal is full, and the gate traps.
+  std::uint64_t bell;        // If not 0, the address of a byte to set when a call ends.
+  std::uint8_t own_bell;
+  alignas(64) raw_timed_call calls[size];
+};
+
 // What each thread has of the arena, followed by a guard page. It starts out logging into
 // `records`. A store to the guard page tells the tracer that the buffer is full, so translated code
 // never checks.
 struct thread_slot {
   control_block control;
   syscall_journal journal;
+  time_journal times;
   alignas(page_size) raw_record records[1 << 14];
 };
 

@@ -20,6 +20,8 @@ namespace {
 #define BTS_CONTROL(name) offsetof(control_block, name)
 #define BTS_FRAME(name) (offsetof(control_block, call) + offsetof(gate_frame, name))
 #define BTS_JOURNAL(name) (offsetof(thread_slot, journal) + offsetof(syscall_journal, name))
+#define BTS_TIMES(name) (offsetof(thread_slot, times) + offsetof(time_journal, name))
+#define BTS_TIMED(name) (BTS_TIMES(calls) + offsetof(raw_timed_call, name))
 
 constexpr unsigned direction_flag_bit = 10;
 constexpr unsigned overflow_flag_bit = 11;
@@ -86,6 +88,9 @@ class gate_writer : public routine {
     jae(stop_, T_NEAR);
     cmp(field(BTS_FRAME(stops_all)), 0);
     jne(stop_, T_NEAR);
+    mov(rcx, field(BTS_TIMES(steps)));
+    cmp(rcx, field(BTS_TIMES(step_limit)));
+    jae(stop_, T_NEAR);
     mov(r10, address(syscall_tables_start));
     movzx(ecx, byte[r10 + rax + offsetof(syscall_tables, rules)]);
     mov(field(BTS_FRAME(rule)), rcx);
@@ -225,12 +230,59 @@ class gate_writer : public routine {
     je(stop_, T_NEAR);
   }
 
+  // Leaves the count of steps in r10, and the place of its entry in rcx.
+  void find_timed_entry() {
+    mov(r10, field(BTS_TIMES(steps)));
+    mov(ecx, r10d);
+    shr(ecx, 1);
+    and_(ecx, time_journal::size - 1);
+    imul(ecx, ecx, sizeof(raw_timed_call));
+  }
+
+  // Clobbers rax and rdx. If the program has forbidden itself `rdtsc`, this faults before the call,
+  // which is then made from the program's own code, and timed by the tracer.
+  void take_timed_step(std::size_t time) {
+    rdtsc();
+    mov(field32(rcx + time), eax);
+    mov(field32(rcx + time + 4), edx);
+    inc(r10);
+    mov(field(BTS_TIMES(steps)), r10);
+    mov(rdx, field(BTS_FRAME(rdx)));
+  }
+
+  void time_start() {
+    find_timed_entry();
+    const std::size_t fields[] = {BTS_CONTROL(position), BTS_FRAME(rax), BTS_FRAME(rdi),
+                                  BTS_FRAME(rsi),        BTS_FRAME(rdx), BTS_CONTROL(r10),
+                                  BTS_FRAME(r8),         BTS_FRAME(r9)};
+    static_assert(offsetof(raw_timed_call, start) == sizeof fields);
+    for (std::size_t index = 0; index < std::size(fields); ++index) {
+      mov(rax, field(fields[index]));
+      mov(field(rcx + BTS_TIMES(calls) + index * sizeof(std::uint64_t)), rax);
+    }
+    take_timed_step(BTS_TIMED(start));
+  }
+
+  // With the result in rax.
+  void time_end() {
+    Xbyak::Label is_watched;
+    find_timed_entry();
+    mov(field(rcx + BTS_TIMED(result)), rax);
+    take_timed_step(BTS_TIMED(end));
+    mov(rcx, field(BTS_TIMES(bell)));
+    jrcxz(is_watched);
+    mov(byte[rcx], 1);
+    L(is_watched);
+    mov(rax, field(BTS_FRAME(result)));
+  }
+
   // The kernel sees the program's flags and stack pointer, and leaves those flags in r11.
   offset make_call() {
     const offset pass = here();
     L(pass_);
     mov(field(BTS_FRAME(rule)), static_cast<int>(syscall_rule::pass));
     L(call_);
+    time_start();
     mov(rax, field(BTS_FRAME(flags)));
     restore_flags();
     mov(rax, field(BTS_FRAME(rax)));
@@ -240,6 +292,7 @@ class gate_writer : public routine {
     mov(field(BTS_FRAME(result)), rax);
     mov(field(BTS_CONTROL(r11)), r11);
     mark(stage::gate_following_up);
+    time_end();
     mov(ecx, field32(BTS_FRAME(rule)));
     on_rule(syscall_rule::set_mask, mask_set_);
     cmp(rax, -4095);
@@ -472,6 +525,8 @@ void syscall_gate::emit_call(assembler& out, std::uint64_t pc) const {
 #undef BTS_CONTROL
 #undef BTS_FRAME
 #undef BTS_JOURNAL
+#undef BTS_TIMES
+#undef BTS_TIMED
 
 void recover_from_gate(registers& regs, stage state, const control_block& control) {
   const gate_frame& frame = control.call;

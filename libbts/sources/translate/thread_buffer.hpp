@@ -32,6 +32,9 @@ class thread_buffer final : public backlog {
   [[nodiscard]] std::uint64_t control_address() const { return slot_.address; }
   [[nodiscard]] control_block& control() const { return slot_.data->control; }
   [[nodiscard]] syscall_journal& journal() const { return slot_.data->journal; }
+  [[nodiscard]] time_journal& times() const { return slot_.data->times; }
+  // The last position of the present lap.
+  [[nodiscard]] std::uint64_t end_of_lap() const { return address_of(lap_); }
   // The sequence number of the record at a position of the present lap.
   sequence_number sequence_at(std::uint64_t position);
 

@@ -4,8 +4,10 @@
 #include <sys/syscall.h>
 
 #include "sources/step/step_recorder.hpp"
+#include "sources/time/thread_clock.hpp"
 #include "sources/translate/recovery.hpp"
 #include "sources/translate/space_translation.hpp"
+#include "sources/translate/time_probe.hpp"
 #include "support/errors.hpp"
 
 namespace bts::translate {
@@ -85,6 +87,7 @@ class translate_recorder final : public recorder {
   std::shared_ptr<space_translation> space_;
   thread_buffer* buffer_ = nullptr;
   journal_reader journal_;
+  time_probe probe_;
   bool handed_over_ = false;  // To stepping, until the next exec.
   bool& in_cache_ = thread_.is_in_source_code;
   std::uint64_t entered_version_ = 0;  // Of the cache.
@@ -112,6 +115,7 @@ void translate_recorder::flush() {
 }
 
 void translate_recorder::leave_space() {
+  thread_.clock().unwatch();
   flush();
   in_cache_ = false;
   if (space_) space_->remove_thread(native_.log());
@@ -223,6 +227,8 @@ result<void> translate_recorder::enter(registers in_cache) {
   control.rseq_key_from_fs = own.fs_base - announcement;
   own_gs_base_ = own.gs_base;
   thread_.task.edit_regs() = in_cache;
+  probe_.start(*buffer_, space_.get());
+  thread_.clock().watch(probe_);
   in_cache_ = true;
   entered_version_ = space_->cache().version();
   BTS_TRY(thread_.task.resume(PTRACE_CONT));
@@ -306,6 +312,7 @@ void translate_recorder::follow_gate(stage state) {
   journal_.read(thread_, *buffer_);
   const bool was_refused = task.last_stop() == stop_kind::signal && task.faulted() &&
                            task.signal_info().si_signo == SIGSYS;
+  if (state < stage::gate_returned || was_refused) thread_.clock().unwatch_before_call();
   if ((state == stage::gate_returned && !was_refused) || state == stage::gate_following_up) {
     follow_up_call(thread_, *buffer_);
   }

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "record/resources.hpp"
 
+#include <malloc.h>
 #include <sys/mman.h>
 
 #include <array>
@@ -36,6 +37,8 @@ reserves::reserves() {
   for (void*& half : spare_memory)
     half = mmap(nullptr, half_reserve_bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS,
                 -1, 0);
+  // The library's sampling thread would otherwise take 64 MiB of address space for a heap.
+  mallopt(M_ARENA_MAX, 1);
   std::set_new_handler(on_failed_allocation);
 }
 
