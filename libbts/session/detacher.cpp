@@ -15,7 +15,8 @@ constexpr std::chrono::seconds patience_for_vfork{1};
 
 // Stopped between two instructions, with no signal in hand.
 bool is_at_rest(const thread_state& thread) {
-  return thread.is_paused() && thread.control.reported_signal() == 0;
+  return thread.is_paused() && thread.control.reported_signal() == 0 &&
+         !thread.catcher.is_at_entry();
 }
 
 bool sleeps_in_vfork(const thread_state& thread) {

@@ -51,6 +51,8 @@ handled run_control::proceed() {
   if (thread_.calls.is_in_call()) {
     // The caller is to see the thread between instructions, and any stop uses up an interrupt.
     if (interrupt_wanted_) BTS_TRY(thread_.task.interrupt());
+  } else if (thread_.catcher.owes_return()) {
+    return thread_.catcher.report_return();
   } else if (interrupt_wanted_) {
     return pause(stop_reason::interrupted);
   } else if (thread_.task.last_stop() != stop_kind::group_stop && must_report_breakpoint()) {
@@ -72,6 +74,10 @@ result<void> run_control::go() {
     BTS_TRY(thread_.space->watchpoints.load_into(task));
     loaded_watchpoints_ = thread_.space->watchpoints;
   }
+  if (thread_.catcher.is_at_entry()) {
+    thread_.catcher.leave_entry();
+    BTS_TRY(thread_.calls.enter());
+  }
   if (thread_.calls.is_in_call()) return thread_.run_in_kernel();
   if (task.last_stop() == stop_kind::group_stop) {
     thread_.enter(thread_phase::job_stopped);
@@ -87,7 +93,7 @@ result<void> run_control::go() {
   if (task.last_stop() == stop_kind::system_call && task.has_undelivered_fault()) {
     return thread_.run_in_kernel();
   }
-  if (must_report_breakpoint()) return bounce();
+  if (must_report_breakpoint() || thread_.catcher.owes_return()) return bounce();
   ran_from_ = task.pc();
   return thread_.signals.run_with_respite(has_breakpoint_here() ? run_mode::one_instruction
                                                                 : mode_);

@@ -389,6 +389,17 @@ result<void> session::remove_watchpoint(pid_t tid, std::uint64_t address, std::s
   return BTS_TRY(state_->table.require_live(tid))->space->watchpoints.remove(address, size, kind);
 }
 
+result<void> session::catch_system_calls(pid_t tid, std::function<bool(int number)> wanted) {
+  const thread_state& thread = *BTS_TRY(state_->live_thread(tid));
+  if (wanted && thread.is_left_out()) {
+    return make_error(error_code::unsupported,
+                      "thread " + std::to_string(tid) + " is left out, and stops at no call");
+  }
+  if (wanted && !thread.process->catches_call) stop_briefly(*thread.space);
+  thread.process->catches_call = std::move(wanted);
+  return {};
+}
+
 std::vector<std::shared_ptr<const code_mapping>> session::code_mappings(pid_t tid) const {
   const thread_state* thread = state_->table.find_live(tid);
   if (thread == nullptr) return {};

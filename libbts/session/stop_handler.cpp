@@ -84,17 +84,20 @@ handled stop_handler::on_signal(thread_state& thread, stop_owner owner) {
 
 handled stop_handler::on_system_call(thread_state& thread) {
   if (!thread.calls.is_in_call()) {
+    if (const std::optional<stop> caught = thread.catcher.enter()) return caught;
     BTS_TRY(thread.calls.enter());
     return thread.control.proceed();
   }
   const pid_t tid_before_exec = thread.calls.former_tid();
   thread.signals.manage_interrupted_call();
   thread.calls.leave(code_);
+  thread.catcher.leave();
   if (tid_before_exec != 0 && options_.stop_at_exec) {
     stop executed = thread.control.pause(stop_reason::executed);
     executed.child = tid_before_exec;
     return executed;
   }
+  if (thread.catcher.owes_return()) return thread.catcher.report_return();
   return will_restart(thread.task.regs()) ? thread.control.proceed() : thread.control.finish_step();
 }
 

@@ -9,6 +9,7 @@
 #include "session/evidence_keeper.hpp"
 #include "session/run_control.hpp"
 #include "session/signal_delivery.hpp"
+#include "session/syscall_catcher.hpp"
 #include "session/syscall_follower.hpp"
 #include "sources/stepper.hpp"
 #include "sources/time/thread_clock.hpp"
@@ -114,6 +115,7 @@ class thread_state final : public traced_thread {
   evidence_keeper evidence;
   run_control control{*this};
   syscall_follower calls{*this};
+  syscall_catcher catcher{*this};
   signal_delivery signals{*this};
   thread_ended ending;                     // As far as it is known, from the exit stop on.
   sequence_number position_at_rescan = 0;  // See code_events::rescan().

@@ -2,6 +2,7 @@
 // A thread, its process and its address space, as the sources see them.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <vector>
 
@@ -66,6 +67,8 @@ struct traced_process {
   signal_set ignored = 0;
   // See traced_thread::keep_others_native().
   const traced_thread* keeps_others_native = nullptr;
+  // See session::catch_system_calls(). While it is set, every call is made under PTRACE_SYSCALL.
+  std::function<bool(int number)> catches_call{};
   std::shared_ptr<process_tree> tree = std::make_shared<process_tree>();
 };
 

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
 // What a debugger does to a session, under every source.
+#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include <algorithm>
@@ -40,6 +41,51 @@ TEST_P(debugging, a_breakpoint_is_met_each_time_and_leaves_no_mark) {
     EXPECT_EQ(opcode, 0xc3);
   }
   EXPECT_EQ(go(traced).reason, stop_reason::exited);
+}
+
+// Runs to the next stop at a system call: "+0" is the way into read, and "-0" the way out.
+std::string next_call(session& traced) {
+  for (int signal = 0;;) {
+    must(traced.resume(traced.pid(), signal));
+    const stop next = must(traced.wait());
+    if (next.reason == stop_reason::exited) return "exited";
+    if (next.reason != stop_reason::signal)
+      return (next.reason == stop_reason::system_call_entered ? "+" : "-") +
+             std::to_string(next.address);
+    signal = next.signal;
+  }
+}
+
+TEST_P(debugging, caught_calls_stop_both_ways_and_leave_the_trace_whole) {
+  session traced = start("signals");
+  must(traced.catch_system_calls(traced.pid(),
+                                 [](int number) { return number == SYS_rt_sigreturn; }));
+  EXPECT_EQ(next_call(traced), "+15");
+  EXPECT_EQ(next_call(traced), "-15");
+  must(traced.catch_system_calls(traced.pid(), nullptr));
+  EXPECT_EQ(next_call(traced), "exited");
+  expect_whole_trace(traced);
+}
+
+TEST_P(debugging, a_caught_call_is_reported_once_and_can_be_left) {
+  running_subject server("workers");
+  session traced = must(session::attach(server.pid(), {.source = GetParam()}));
+  must(
+      traced.catch_system_calls(traced.pid(), [](int number) { return number == SYS_epoll_wait; }));
+  ASSERT_EQ(next_call(traced), "+232");
+  for (int round = 0; round < 3; ++round) {
+    must(traced.resume(traced.pid()));
+    must(traced.interrupt(traced.pid()));
+    EXPECT_EQ(must(traced.wait()).reason, stop_reason::interrupted);
+  }
+  server.close_input();
+  EXPECT_EQ(next_call(traced), "-232");
+  must(traced.catch_system_calls(traced.pid(), [](int) { return true; }));
+  EXPECT_EQ(next_call(traced).front(), '+');
+  must(traced.detach());
+  int status = -1;
+  EXPECT_EQ(waitpid(server.pid(), &status, 0), server.pid());
+  EXPECT_EQ(status, 0);
 }
 
 TEST_P(debugging, breakpoints_come_and_go_in_code_that_has_run) {

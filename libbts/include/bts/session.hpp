@@ -33,6 +33,9 @@ enum class stop_reason {
   vfork_done,
   executed,  // Breakpoints and watchpoints are gone. `child` is the thread's former id.
   exited,    // The thread is gone; see `wait_status`. If `tid == pid`, so is the process.
+  // See catch_system_calls(). For both, `address` is the call's number.
+  system_call_entered,
+  system_call_returned,
 };
 
 // A stop that is the caller's. Unless it exited, the thread stays stopped until it is resumed.
@@ -140,7 +143,8 @@ class BTS_API session final : public trace {
   result<siginfo_t> get_signal_info(pid_t tid);
   result<void> set_signal_info(pid_t tid, const siginfo_t& info);
 
-  // Memory, breakpoints and watchpoints belong to the process of `tid`, which may be running.
+  // Memory, breakpoints, watchpoints and caught calls belong to the process of `tid`, which may be
+  // running.
 
   // Returns how many bytes could be read; not_found if none. Breakpoints don't show.
   result<std::size_t> read_memory(pid_t tid, std::uint64_t address, std::span<std::uint8_t> out);
@@ -157,6 +161,11 @@ class BTS_API session final : public trace {
   // not_found unless one was added with the same address, size and kind.
   result<void> remove_watchpoint(pid_t tid, std::uint64_t address, std::size_t size,
                                  watch_kind kind);
+  // Makes threads stop on the way into and out of each system call whose number is `wanted`; an
+  // empty function ends that. It holds across exec, but not for a child. The registers are as
+  // ptrace shows them, and may be changed. A call that a stop interrupts is reported once, and one
+  // that a signal handler cuts short has no return. Meanwhile every call costs two stops.
+  result<void> catch_system_calls(pid_t tid, std::function<bool(int number)> wanted);
   // The code that is mapped now, by address. Empty for an unknown thread.
   [[nodiscard]] std::vector<std::shared_ptr<const code_mapping>> code_mappings(pid_t tid) const;
 

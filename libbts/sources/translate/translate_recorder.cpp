@@ -179,7 +179,8 @@ result<void> translate_recorder::step_natively() {
 bool translate_recorder::must_see_every_call() const {
   return thread_.shield.holds_any() || thread_.shield.defers_any() ||
          thread_.process->ignored != 0 || thread_.policy.looks_at_address() ||
-         thread_.options.schedule_records || !thread_.space->watchpoints.empty();
+         thread_.options.schedule_records || !thread_.space->watchpoints.empty() ||
+         thread_.process->catches_call;
 }
 
 result<void> translate_recorder::run_in_cache(const departure& left) {

@@ -48,6 +48,8 @@ struct stop_report {
     stepped,
     breakpoint,
     watchpoint,
+    call_entered,
+    call_returned,
     thread_created,
     thread_exited,
     forked,
@@ -65,6 +67,7 @@ struct stop_report {
   std::uint64_t address = 0;                // Of a breakpoint or watchpoint.
   point_type point = point_type::software;  // Which kind GDB has inserted there.
   std::string program;                      // The one that was executed.
+  int call_number = 0;
   pid_t child = 0;
   int wait_status = 0;
   std::uint64_t order = 0;  // Older reports are given first, so that no thread starves.
@@ -183,6 +186,8 @@ class inferior {
 
   // Breakpoints and watchpoints, in the process that `where` names.
   virtual result<void> change_point(thread_pattern where, const request::change_point& point) = 0;
+  // The same for the system calls to stop at.
+  virtual result<void> catch_calls(thread_pattern where, const request::catch_calls& wanted) = 0;
 
   // Thread-local variables are found through symbols that GDB looks up for us. Takes its answer,
   // and returns the name to ask for next, or nothing.

@@ -128,6 +128,15 @@ result<void> live_inferior::change_point(thread_pattern where, const request::ch
   return which.owner->breakpoints->change(which.tracer(), which.tid, point);
 }
 
+result<void> live_inferior::catch_calls(thread_pattern where, const request::catch_calls& wanted) {
+  if (control_.ended_unreported(where.pid)) return {};
+  const thread& which = known(BTS_TRY(thread_in_process(where)).tid);
+  if (!wanted.on) return which.tracer().catch_system_calls(which.tid, nullptr);
+  return which.tracer().catch_system_calls(which.tid, [numbers = wanted.numbers](int number) {
+    return numbers.empty() || std::ranges::count(numbers, number) != 0;
+  });
+}
+
 std::string_view live_inferior::learn_symbol(pid_t tid, const request::symbol& answer) {
   return known(tid).owner->storage.learn(answer);
 }

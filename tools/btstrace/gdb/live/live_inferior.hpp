@@ -30,6 +30,7 @@ class live_inferior final : public inferior {
   result<std::string> program_path(pid_t tid) override;
   [[nodiscard]] const std::vector<shared_library>* libraries() const override { return nullptr; }
   result<void> change_point(thread_pattern where, const request::change_point& point) override;
+  result<void> catch_calls(thread_pattern where, const request::catch_calls& wanted) override;
   std::string_view learn_symbol(pid_t tid, const request::symbol& answer) override;
   result<std::uint64_t> thread_local_address(pid_t tid, std::uint64_t link_map,
                                              std::uint64_t offset) override;

@@ -227,6 +227,7 @@ void run_control::disconnect() {
   for (const pid_t pid : unannounced_children(0)) static_cast<void>(detach(pid));
   for (thread* each : target_.threads()) {
     if (!each->is_zombie()) each->owner->breakpoints->remove_all(each->tracer(), each->tid);
+    static_cast<void>(each->tracer().catch_system_calls(each->tid, nullptr));
     each->resumed.reset();
     each->stop_wanted.reset();
     // Only a signal means anything to the next GDB.

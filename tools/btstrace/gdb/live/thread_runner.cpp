@@ -86,6 +86,12 @@ void thread_runner::on_stop(const stop& stopped) {
       return hold(which, {.kind = type::watchpoint, .address = stopped.address});
     case stop_reason::stepped:
       return on_step(which);
+    case stop_reason::system_call_entered:
+      return hold(which,
+                  {.kind = type::call_entered, .call_number = static_cast<int>(stopped.address)});
+    case stop_reason::system_call_returned:
+      return hold(which,
+                  {.kind = type::call_returned, .call_number = static_cast<int>(stopped.address)});
     case stop_reason::cloned:
       return on_clone(which, stopped.child);
     case stop_reason::forked:

@@ -139,6 +139,12 @@ any with_optional_pid(reader& in) {
   return Request{in.skip(";") || in.skip(":") ? in.small_number() : 0};
 }
 
+any parse_catch_calls(reader& in) {
+  catch_calls parsed{in.after(":").flag(), {}};
+  while (in.skip(";")) parsed.numbers.push_back(in.small_number());
+  return parsed;
+}
+
 template <typename Request>
 any signal_list(reader& in) {
   Request parsed;
@@ -302,6 +308,7 @@ constexpr syntax packets[] = {
     {"Qbtrace:off", [](reader&) -> any { return record{false}; }},
     {"Qbtrace-conf:bts:size",
      [](reader& in) -> any { return record_size{in.after("=0x").number()}; }},
+    {"QCatchSyscalls", parse_catch_calls},
     {"QDisableRandomization", single<disable_randomization, ':', &reader::flag>},
     {"QEnvironmentHexEncoded", single<set_variable, ':', &reader::hex_text>},
     {"QEnvironmentReset", bare<reset_variables>},

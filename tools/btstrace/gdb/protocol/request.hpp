@@ -79,6 +79,7 @@ struct non_stop { bool on; };                             // QNonStop
 struct thread_events { bool on; };                        // QThreadEvents
 struct pass_signals { std::vector<int> signals; };        // QPassSignals
 struct program_signals { std::vector<int> signals; };     // QProgramSignals
+struct catch_calls { bool on; std::vector<int> numbers; };  // QCatchSyscalls; none stands for all
 
 // A stopped program.
 struct read_registers { std::optional<std::uint64_t> number; };                       // g, p
@@ -116,8 +117,8 @@ using any = std::variant<
     list_threads, thread_description, why_thread_stopped,
     select_thread, current_thread, thread_alive, why_stopped, resume_abilities, resume,
     resume_selected, interrupt, next_stop, non_stop, thread_events, pass_signals, program_signals,
-    read_registers, write_registers, read_memory, write_memory, change_point, read_object,
-    write_signal_info, symbol, tls_address, record, record_size,
+    catch_calls, read_registers, write_registers, read_memory, write_memory, change_point,
+    read_object, write_signal_info, symbol, tls_address, record, record_size,
     file_system, file_open, file_read, file_status, file_close, file_read_link>;
 
 }  // namespace request

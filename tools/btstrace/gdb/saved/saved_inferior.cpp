@@ -244,6 +244,13 @@ result<void> saved_inferior::change_point(thread_pattern /*where*/,
   return {};
 }
 
+// GDB replays the history by itself, and would pass over the calls in silence.
+result<void> saved_inferior::catch_calls(thread_pattern /*where*/,
+                                         const request::catch_calls& wanted) {
+  if (!wanted.on) return {};
+  return error{error_code::unsupported, "a saved trace can't stop at system calls"};
+}
+
 std::string_view saved_inferior::learn_symbol(pid_t /*tid*/, const request::symbol& answer) {
   return storage_.learn(answer);
 }

@@ -52,6 +52,7 @@ class saved_inferior final : public inferior {
     return &libraries_;
   }
   result<void> change_point(thread_pattern where, const request::change_point& point) override;
+  result<void> catch_calls(thread_pattern where, const request::catch_calls& wanted) override;
   std::string_view learn_symbol(pid_t tid, const request::symbol& answer) override;
   result<std::uint64_t> thread_local_address(pid_t tid, std::uint64_t link_map,
                                              std::uint64_t offset) override;

@@ -226,6 +226,10 @@ std::string run_requests::stop_cause(const stop_report& news) const {
     case stop_report::type::watchpoint:
       return fmt::format("{}watch:{:x};", news.point == point_type::write_watch ? "" : "a",
                          news.address);
+    case stop_report::type::call_entered:
+      return fmt::format("syscall_entry:{:x};", news.call_number);
+    case stop_report::type::call_returned:
+      return fmt::format("syscall_return:{:x};", news.call_number);
     case stop_report::type::thread_created:
       return "create:;";
     case stop_report::type::forked:

@@ -133,6 +133,11 @@ reply state_requests::serve(const request::change_point& asked) {
   return "OK";
 }
 
+reply state_requests::serve(const request::catch_calls& asked) {
+  BTS_TRY(target_.catch_calls(shared_.selected, asked));
+  return "OK";
+}
+
 // GDB replays the history without a word to the stub, and passes over a watchpoint there in
 // silence. All that we see of it is a watchpoint that is inserted and removed with no thread having
 // run.

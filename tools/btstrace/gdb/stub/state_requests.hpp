@@ -25,6 +25,7 @@ class state_requests {
   reply serve(const request::read_memory& asked);
   reply serve(const request::write_memory& asked);
   reply serve(const request::change_point& asked);
+  reply serve(const request::catch_calls& asked);
   reply serve(const request::symbol& asked);
   reply serve(const request::tls_address& asked);
 

@@ -18,7 +18,8 @@ constexpr std::string_view abilities =
     "QPassSignals+;QProgramSignals+;QDisableRandomization+;QSetWorkingDir+;"
     "QEnvironmentHexEncoded+;QEnvironmentUnset+;QEnvironmentReset+;"
     "qXfer:features:read+;qXfer:threads:read+;qXfer:auxv:read+;qXfer:exec-file:read+;"
-    "qXfer:siginfo:read+;qXfer:siginfo:write+;qXfer:osdata:read+;QStartupWithShell+";
+    "qXfer:siginfo:read+;qXfer:siginfo:write+;qXfer:osdata:read+;QStartupWithShell+;"
+    "QCatchSyscalls+";
 constexpr std::string_view recording_abilities =
     ";Qbtrace:bts+;Qbtrace:off+;Qbtrace-conf:bts:size+;qXfer:btrace:read+;qXfer:btrace-conf:read+";
 
