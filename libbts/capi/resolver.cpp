@@ -5,6 +5,7 @@
 #include <map>
 #include <unordered_map>
 
+#include <bts/code_search.hpp>
 #include <bts/diagnosis.hpp>
 
 #include "capi/boundary.hpp"
@@ -138,6 +139,18 @@ bts_error* bts_resolver_locate(bts_resolver* resolver, uint32_t thread, uint64_t
   return guarded([&]() -> status {
     bts::resolver& code = resolver->value;
     *place = resolver->describe(code, &code.locate(bts::thread_id{thread}, sequence, address));
+    return {};
+  });
+}
+
+bts_error* bts_resolver_find(bts_resolver* resolver, uint32_t thread, const char* location,
+                             bts_place_visitor* visit, void* context) {
+  return guarded([&]() -> status {
+    BTS_TRY(resolver->check(thread));
+    bts::resolver& code = resolver->value;
+    const auto found = BTS_TRY(bts::find_code(code, bts::thread_id{thread}, location));
+    for (const bts::place* where : found)
+      if (!visit(resolver->describe(code, where), context)) break;
     return {};
   });
 }

@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: MIT
 // Histories, threads, events and timelines for C.
+#include <algorithm>
+#include <span>
+
 #include <bts/timeline.hpp>
 
 #include "capi/boundary.hpp"
@@ -137,14 +140,25 @@ uint64_t bts_history_oldest(const bts_history* history) {
 
 bts_error* bts_history_read(const bts_history* history, uint64_t index, bts_record* records,
                             size_t capacity, size_t* count) {
+  return bts_history_read_every(history, index, 1, records, capacity, count);
+}
+
+bts_error* bts_history_read_every(const bts_history* history, uint64_t index, int64_t step,
+                                  bts_record* records, size_t capacity, size_t* count) {
   *count = 0;
   return guarded([&]() -> status {
+    if (step == 0) return bts::make_error(bts::error_code::invalid_argument, "the step is 0");
     const bts::history& held = history->value;
-    const std::uint64_t wanted = std::min(capacity, held.size() - std::min(index, held.size()));
-    auto next = held.begin() + static_cast<std::ptrdiff_t>(index);
-    for (std::uint64_t done = 0; done < wanted; ++done, ++next)
-      records[done] = describe_record(*next, next.sequence());
-    *count = wanted;
+    if (index >= held.size()) return {};
+    const auto stride = static_cast<std::uint64_t>(step);
+    const std::uint64_t further = step > 0 ? (held.size() - 1 - index) / stride : index / -stride;
+    const std::span out(records, std::min(capacity, further + 1));
+    const bts::sequence_number newest = held.range().total - 1;
+    for (bts_record& each : out) {
+      each = describe_record(held[index], newest - index);
+      index += stride;
+    }
+    *count = out.size();
     return {};
   });
 }

@@ -9,10 +9,12 @@
 
 from ._native import Error
 from ._session import Session, Stop, attach, launch
+from ._times import Moment, SystemCall, Times, TimeSpent
 from ._trace import (Clue, Diagnosis, Event, Place, Record, Records, SourceFrame, Thread, Trace,
                      TraceFile, open)
 
 __all__ = [
-    "Clue", "Diagnosis", "Error", "Event", "Place", "Record", "Records", "Session", "SourceFrame",
-    "Stop", "Thread", "Trace", "TraceFile", "attach", "launch", "open",
+    "Clue", "Diagnosis", "Error", "Event", "Moment", "Place", "Record", "Records", "Session",
+    "SourceFrame", "Stop", "SystemCall", "Thread", "TimeSpent", "Times", "Trace", "TraceFile",
+    "attach", "launch", "open",
 ]

@@ -1,16 +1,20 @@
 # SPDX-License-Identifier: MIT
 """libbts's C interface, as bts/bts.h declares it."""
 
+import contextlib
 import ctypes
+import mmap
+import operator
 import os
-from collections.abc import Callable, Iterable
-from ctypes import (CFUNCTYPE, POINTER, Structure, c_bool, c_char_p, c_int, c_size_t, c_uint8,
-                    c_uint32, c_uint64, c_void_p)
+from collections.abc import Callable, Iterable, Sequence
+from ctypes import (CFUNCTYPE, POINTER, Structure, c_bool, c_char_p, c_int, c_int64, c_size_t,
+                    c_uint8, c_uint32, c_uint64, c_void_p)
 from pathlib import Path
 from typing import Any, TypeVar
 
 T = TypeVar("T")
 NO_SEQUENCE = 2**64 - 1
+_HUGE_PAGE_BYTES = 2 << 20
 
 # A build tree and pip put the library beside this file. Debian's package uses the system's.
 _beside = Path(__file__).with_name("libbts.so.0")
@@ -43,6 +47,21 @@ class Event(Structure):
                        (c_uint64, "fault_address"), (c_char_p, "path"),
                        (POINTER(Mapping), "mapping"), (c_void_p, "code crash_registers"),
                        (c_int, "signal signal_code wait_status"), (c_bool, "detached"))
+
+
+class Moment(Structure):
+    _fields_ = _fields((c_uint64, "ns earliest_ns latest_ns"))
+
+
+class TimeSpent(Structure):
+    _fields_ = _fields((c_size_t, "size"),
+                       (c_uint64, "running_ns system_call_ns stopped_ns stalled_ns"))
+
+
+class SystemCall(Structure):
+    _fields_ = _fields((c_size_t, "size"), (c_uint64, "sequence start_ns end_ns"),
+                       (c_int64, "result"), (c_uint64 * 6, "arguments"), (c_char_p, "name"),
+                       (c_int, "number"), (c_bool, "is_32_bit has_returned"))
 
 
 class SymbolOptions(Structure):
@@ -156,23 +175,52 @@ class Handle:
     __del__ = close
 
 
+def visit_each(name: str, kinds: Sequence[Any], visit: Callable[..., bool],
+               *arguments: Any) -> None:
+    """Calls a function whose visitor takes these `kinds` and says whether to go on."""
+    raised: list[BaseException] = []
+
+    # ctypes would print an exception and go on, which would leave the result short in silence.
+    def guarded(*given: Any) -> bool:
+        try:
+            return visit(*given[:-1])
+        except BaseException as exception:
+            raised.append(exception)
+            return False
+
+    call(name, *arguments, CFUNCTYPE(c_bool, *kinds, c_void_p)(guarded), None)
+    if raised:
+        raise raised[0]
+
+
 def collect(name: str, item: Any, convert: Callable[[Any], T], *arguments: Any) -> list[T]:
     """Calls a function that gives each `item` to a visitor."""
     found: list[T] = []
-    raised: list[BaseException] = []
 
-    # ctypes would print an exception and go on, which would leave the list short in silence.
-    def visit(given: Any, _context: object) -> bool:
-        try:
-            found.append(convert(given))
-        except BaseException as exception:
-            raised.append(exception)
-        return not raised
+    def add(given: Any) -> bool:
+        found.append(convert(given))
+        return True
 
-    call(name, *arguments, CFUNCTYPE(c_bool, item, c_void_p)(visit), None)
-    if raised:
-        raise raised[0]
+    visit_each(name, [item], add, *arguments)
     return found
+
+
+def new_array(item: Any, count: int) -> Any:
+    kind = item * count
+    if ctypes.sizeof(kind) < _HUGE_PAGE_BYTES:
+        return kind()
+    # Faulting small pages in would take several times as long as filling them.
+    memory = mmap.mmap(-1, ctypes.sizeof(kind), mmap.MAP_PRIVATE)
+    with contextlib.suppress(OSError):  # The kernel may have no huge pages.
+        memory.madvise(mmap.MADV_HUGEPAGE)
+    return kind.from_buffer(memory)
+
+
+def unsigned(value: int) -> c_uint64:
+    """ctypes would wrap a number that does not fit."""
+    if not 0 <= operator.index(value) < 2**64:
+        raise ValueError(f"{value} is not from 0 to 2**64 - 1")
+    return c_uint64(value)
 
 
 def until_null(array: Any) -> list[Any]:

@@ -1,18 +1,17 @@
 # SPDX-License-Identifier: MIT
 """Threads, their records and events, and the code that they ran."""
 
-import contextlib
 import ctypes
-import mmap
 import operator
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from ctypes import POINTER, byref, c_char_p, c_size_t, c_uint64, c_void_p
+from ctypes import POINTER, byref, c_bool, c_char_p, c_int64, c_size_t, c_uint64, c_void_p
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar, overload
 
 from . import _native as native
-from ._native import Handle, enumerator, text
+from ._native import Handle, enumerator, text, unsigned
+from ._times import Times
 
 Path = str | os.PathLike[str]
 Self = TypeVar("Self", bound="Trace")
@@ -25,7 +24,6 @@ _GAP_REASONS = """unknown overwritten restartable_sequence corrupted source_lost
 _EVENT_TYPES = """thread_started thread_ended signal_delivered signal_returned pc_moved rseq_aborted
                   program_executed code_mapped code_unmapped code_saved"""
 _BATCH_RECORDS = 4096
-_HUGE_PAGE_BYTES = 2 << 20
 
 
 class Record(NamedTuple):
@@ -122,17 +120,6 @@ def _clue(pointer: Any) -> Clue:
                 None if raw.sequence == native.NO_SEQUENCE else raw.sequence)
 
 
-def _record_array(count: int) -> "ctypes.Array[native.Record]":
-    kind = native.Record * count
-    if ctypes.sizeof(kind) < _HUGE_PAGE_BYTES:
-        return kind()
-    # Faulting small pages in would take several times as long as filling them.
-    memory = mmap.mmap(-1, ctypes.sizeof(kind), mmap.MAP_PRIVATE)
-    with contextlib.suppress(OSError):  # The kernel may have no huge pages.
-        memory.madvise(mmap.MADV_HUGEPAGE)
-    return kind.from_buffer(memory)
-
-
 class Records(Sequence[Record]):
     """What a thread held when this was taken; index 0 is the newest. It may outlive its trace."""
 
@@ -154,28 +141,28 @@ class Records(Sequence[Record]):
             return Records(self._history, self._indices[index])
         if not -len(self) <= operator.index(index) < len(self):
             raise IndexError("record index out of range")
-        raw = native.Record()
-        self._read(self._indices[index], byref(raw), 1)
-        return _record(raw)
+        return _record(self[index:][:1].buffer()[0])
 
     def __iter__(self) -> Iterator[Record]:
         for first in range(0, len(self), _BATCH_RECORDS):
             yield from map(_record, self[first:first + _BATCH_RECORDS].buffer())
 
+    @property
+    def sequences(self) -> range:
+        """The sequence number of each."""
+        newest = sum(native.get(c_uint64, part, self._history)
+                     for part in ("history_oldest", "history_size")) - 1
+        indices = self._indices
+        return range(newest - indices.start, newest - indices.stop, -indices.step)
+
     def buffer(self) -> "ctypes.Array[native.Record]":
         """A copy, as an array of C's bts_record, for `numpy.asarray` or `memoryview`."""
         indices = self._indices
-        array = _record_array(len(indices))
-        if indices.step == 1:
-            self._read(indices.start, array, len(indices))
-        else:
-            for slot, index in enumerate(indices):
-                self._read(index, byref(array[slot]), 1)
+        array: ctypes.Array[native.Record] = native.new_array(native.Record, len(indices))
+        step = indices.step if len(indices) > 1 else 1  # Any other might not fit.
+        native.call("history_read_every", self._history, c_uint64(indices.start), c_int64(step),
+                    array, c_size_t(len(indices)), byref(c_size_t()))
         return array
-
-    def _read(self, index: int, out: Any, count: int) -> None:
-        native.call("history_read", self._history, c_uint64(index), out, c_size_t(count),
-                    byref(c_size_t()))
 
 
 @dataclass(frozen=True)
@@ -201,16 +188,59 @@ class Thread:
         return native.collect("trace_events", POINTER(native.Event), _event,
                               self._trace._pointer(), self.id)
 
+    @property
+    def times(self) -> Times:
+        """Raises an Error of kind "not_found" if the trace has none."""
+        return Times(Handle("times", "open", self._trace._pointer(), self.id))
+
+    def timeline(self, sequence: int | None = None, *,
+                 backwards: bool = False) -> Iterator[Record | Event]:
+        """Records and events as they happened, from the first whose number is at least `sequence`.
+
+        Or, `backwards`, all that came before that one. The default is the whole. It is read as it
+        is asked for, so don't let a session run meanwhile.
+        """
+        start: int | None = sequence
+        if start is None:
+            start = native.NO_SEQUENCE if backwards else 0
+        while start is not None:
+            items, start = self._timeline_batch(start, backwards)
+            yield from items
+
+    def _timeline_batch(self, start: int,
+                        backwards: bool) -> tuple[list[Record | Event], int | None]:
+        """All the items of some sequence numbers, and the start of the next batch, if any."""
+        items: list[Record | Event] = []
+        next_start = None
+
+        def add(record: Any, event: Any) -> bool:
+            nonlocal next_start
+            item: Record | Event = _record(record.contents) if record else _event(event)
+            if len(items) >= _BATCH_RECORDS and item.sequence != items[-1].sequence:
+                next_start = item.sequence + 1 if backwards else item.sequence
+                return False
+            items.append(item)
+            return True
+
+        native.visit_each("trace_timeline", [POINTER(native.Record), POINTER(native.Event)], add,
+                          self._trace._pointer(), self.id, unsigned(start), c_bool(backwards))
+        return items, next_start
+
+    def find(self, location: str) -> list[Place]:
+        """The addresses of a function or of "FILE:LINE", in the code that the thread has last."""
+        return native.collect("resolver_find", POINTER(native.Place), _place,
+                              self._trace._resolver(), self.id, native.c_string(location))
+
     def locate(self, address: int, sequence: int) -> Place:
         """What `address` held for the record or event with that sequence number."""
         place = POINTER(native.Place)()
-        native.call("resolver_locate", self._trace._resolver(), self.id, c_uint64(sequence),
-                    c_uint64(address), byref(place))
+        native.call("resolver_locate", self._trace._resolver(), self.id, unsigned(sequence),
+                    unsigned(address), byref(place))
         return _place(place)
 
     def stack(self, sequence: int | None = None) -> list[Place]:
         """Just before a record, or after the newest; innermost first."""
-        moment = c_uint64(native.NO_SEQUENCE if sequence is None else sequence)
+        moment = unsigned(native.NO_SEQUENCE if sequence is None else sequence)
         return native.collect("resolver_stack", POINTER(native.Place), _place,
                               self._trace._resolver(), self.id, moment)
 

@@ -83,6 +83,20 @@ TEST_F(c_crash, an_address_has_a_name_and_a_line) {
   EXPECT_EQ(place->source[0], nullptr);
 }
 
+TEST_F(c_crash, a_name_has_an_address) {
+  std::vector<uint64_t> addresses;
+  const auto note = [](const bts_place* place, void* list) {
+    static_cast<std::vector<uint64_t>*>(list)->push_back(place->address);
+    return true;
+  };
+  ASSERT_TRUE(succeeds(bts_resolver_find(resolver_, 0, "call_through_null", note, &addresses)));
+  EXPECT_THAT(addresses, testing::ElementsAre(all_records(trace_).at(1).to));
+  EXPECT_EQ(failure_of(bts_resolver_find(resolver_, 0, "absent", note, nullptr)),
+            BTS_ERROR_NOT_FOUND);
+  EXPECT_EQ(failure_of(bts_resolver_find(resolver_, 7, "start", note, nullptr)),
+            BTS_ERROR_NOT_FOUND);
+}
+
 TEST_F(c_crash, the_stack_and_the_diagnosis_name_the_culprit) {
   std::vector<std::string> names;
   const auto note = [](const bts_place* place, void* list) {

@@ -49,6 +49,8 @@ class PackageTest(unittest.TestCase):
         bounds = (None, -100, -7, 0, 3, 39, 100)
         for part in (slice(a, b, step) for a in bounds for b in bounds for step in (1, 3, -1, -2)):
             self.assertEqual(list(records[part]), whole[part], part)
+            self.assertEqual([*records[part].sequences], [r.sequence for r in whole[part]], part)
+        self.assertEqual(list(records[::10**30]), whole[:1])
         self.assertEqual((records[-1], records[5:][2]), (whole[-1], whole[7]))
         for index in (40, -41):
             self.assertRaises(IndexError, records.__getitem__, index)
@@ -62,6 +64,27 @@ class PackageTest(unittest.TestCase):
         array = numpy.asarray(records.buffer())
         self.assertEqual(len(array), 65536)
         self.assertEqual(array["from_address"].tolist(), [each.from_address for each in records])
+
+    def test_the_timeline_goes_either_way_from_any_record(self) -> None:
+        thread = self.record_crash().threads[0]
+        items: list[btstrace.Event | btstrace.Record] = [*thread.events, *thread.records]
+        items.sort(key=lambda item: item.sequence)
+        self.assertEqual(list(thread.timeline()), items)
+        self.assertEqual(list(thread.timeline(backwards=True)), items[::-1])
+        earlier = [item for item in items if item.sequence < 4500]
+        self.assertEqual(list(thread.timeline(4500)), items[len(earlier):])
+        self.assertEqual(list(thread.timeline(4500, backwards=True)), earlier[::-1])
+        self.assertRaises(ValueError, list, thread.timeline(-1))
+
+    def test_a_name_gives_the_address_for_a_breakpoint(self) -> None:
+        with btstrace.launch([BIN / "record_subject"]) as session:
+            [place] = session.threads[0].find("start")
+            self.assertRaisesRegex(btstrace.Error, "call_through_null", session.threads[0].find,
+                                   "call_trough_null")
+            session.add_breakpoint(session.pid, place.address)
+            session.resume_all()
+            self.assertEqual(session.wait().reason, "breakpoint")
+            self.assertEqual(session.threads[0].stack()[0].function, "start")
 
     def test_a_crash_is_named_and_explained(self) -> None:
         thread = self.record_crash().threads[0]

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The C interface of libbts: sessions, histories, events, trace files, names and diagnosis.
+ * The C interface of libbts: sessions, histories, events, times, trace files, names and diagnosis.
  *
  * Each call does what its namesake in the C++ headers does, and fails in the same ways. The
  * threading rules are in libbts(3).
@@ -36,6 +36,7 @@ typedef struct bts_file bts_file;
 typedef struct bts_writer bts_writer;
 typedef struct bts_trace bts_trace; /* What a session and a file have in common. */
 typedef struct bts_history bts_history;
+typedef struct bts_times bts_times;
 typedef struct bts_resolver bts_resolver;
 
 /* The version of the library that is loaded, such as "0.1.0". */
@@ -123,6 +124,10 @@ BTS_API uint64_t bts_history_oldest(const bts_history* history);
 /* Copies up to `capacity` records, newest first, from `index` on; index 0 is the newest. */
 BTS_API bts_error* bts_history_read(const bts_history* history, uint64_t index,
                                     struct bts_record* records, size_t capacity, size_t* count);
+/* The same for `index`, `index + step` and so on. With a negative step, they come oldest first. */
+BTS_API bts_error* bts_history_read_every(const bts_history* history, uint64_t index, int64_t step,
+                                          struct bts_record* records, size_t capacity,
+                                          size_t* count);
 
 /* Threads and events. What a visitor is given lasts until it returns; true means "go on". */
 
@@ -212,6 +217,56 @@ typedef bool bts_timeline_visitor(const struct bts_record* record, const struct 
 BTS_API bts_error* bts_trace_timeline(const bts_trace* trace, uint32_t thread, uint64_t sequence,
                                       bool backwards, bts_timeline_visitor* visit, void* context);
 
+/* Times, which are CLOCK_MONOTONIC in nanoseconds. */
+
+/* An estimate, and the bounds within which the truth lies. These come in arrays, and never grow. */
+struct bts_moment {
+  uint64_t ns;
+  uint64_t earliest_ns;
+  uint64_t latest_ns; /* UINT64_MAX if it is not known. */
+};
+
+struct bts_time_spent {
+  size_t size;
+  uint64_t running_ns;
+  uint64_t system_call_ns;
+  uint64_t stopped_ns; /* For its tracer, a debugger or job control. */
+  uint64_t stalled_ns; /* With no CPU, or in a page fault. */
+};
+
+struct bts_system_call {
+  size_t size;
+  uint64_t sequence; /* It came just before the record with this number. */
+  uint64_t start_ns;
+  uint64_t end_ns; /* Unless it `has_returned`: the last time that it was known not to have. */
+  int64_t result;  /* The errno negated, for a failure. */
+  uint64_t arguments[6];
+  const char* name; /* Empty for a number that the library does not know. */
+  int number;
+  bool is_32_bit;
+  bool has_returned;
+  unsigned : 16;
+};
+
+typedef bool bts_system_call_visitor(const struct bts_system_call* call, void* context);
+
+/* What the thread has now. It may outlive the session or file. BTS_ERROR_NOT_FOUND if it has none.
+ */
+BTS_API bts_error* bts_times_open(const bts_trace* trace, uint32_t thread, bts_times** times);
+BTS_API void bts_times_free(bts_times* times);
+/* When the `count` records `sequence`, `sequence + step` and so on were made. */
+BTS_API bts_error* bts_times_read(const bts_times* times, uint64_t sequence, int64_t step,
+                                  struct bts_moment* moments, size_t count);
+/* The first record that was made later than `time_ns`. */
+BTS_API bts_error* bts_times_sequence_at(const bts_times* times, uint64_t time_ns,
+                                         uint64_t* sequence);
+/* From record `first` to record `last`, which must not come before it. */
+BTS_API bts_error* bts_times_spent(const bts_times* times, uint64_t first, uint64_t last,
+                                   struct bts_time_spent* spent);
+/* Those whose `sequence` is at least `first` and less than `end`, oldest first. */
+BTS_API bts_error* bts_times_system_calls(const bts_times* times, uint64_t first, uint64_t end,
+                                          bts_system_call_visitor* visit, void* context);
+
 /* Names, stacks and diagnosis. Text comes from files that are not trusted, and may hold any bytes.
  */
 
@@ -281,6 +336,12 @@ BTS_API void bts_resolver_free(bts_resolver* resolver);
 /* What `address` held for the thread's record or event with that sequence number. */
 BTS_API bts_error* bts_resolver_locate(bts_resolver* resolver, uint32_t thread, uint64_t sequence,
                                        uint64_t address, const struct bts_place** place);
+/*
+ * Every place that a function's name, "FILE:LINE" or an address stands for in the code that the
+ * thread has at the end of the trace. If none, BTS_ERROR_NOT_FOUND, whose remedy has similar names.
+ */
+BTS_API bts_error* bts_resolver_find(bts_resolver* resolver, uint32_t thread, const char* location,
+                                     bts_place_visitor* visit, void* context);
 /* The stack just before a record, innermost first; with UINT64_MAX, after the newest. */
 BTS_API bts_error* bts_resolver_stack(bts_resolver* resolver, uint32_t thread, uint64_t sequence,
                                       bts_place_visitor* visit, void* context);
