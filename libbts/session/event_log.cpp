@@ -65,11 +65,12 @@ class relevance {
 
 }  // namespace
 
-void event_log::add(event happened, sequence_number oldest, const thread_evidence& evidence) {
-  events_.push_back(std::move(happened));
-  if (events_.size() < prune_at_) return;
-  prune(oldest, evidence);
-  prune_at_ = std::max(prune_at_, 2 * events_.size());
+void event_log::make_room(sequence_number oldest, const thread_evidence& evidence) {
+  if (events_.size() >= prune_at_) {
+    prune(oldest, evidence);
+    prune_at_ = std::max(prune_at_, 2 * events_.size());
+  }
+  if (needs_room()) events_.reserve(2 * events_.size() + room_kept);
 }
 
 void event_log::prune(sequence_number oldest, const thread_evidence& evidence) {

@@ -64,6 +64,9 @@ handled run_control::proceed() {
 
 result<void> run_control::deliver(int signal) {
   BTS_TRY(thread_.signals.begin(signal));
+  const bool may_run_on = mode_ == run_mode::freely && !interrupt_wanted_ && !owes_group_stop_ &&
+                          loaded_watchpoints_ == thread_.space->watchpoints;
+  if (may_run_on && BTS_TRY(thread_.signals.deliver_unseen(signal))) return {};
   return bounce(signal);
 }
 

@@ -33,7 +33,8 @@ class run_control {
   handled proceed();
   // After one instruction, or the entry of a signal handler.
   handled finish_step();
-  // At a signal stop. The next stop comes before the first instruction of the handler.
+  // At a signal stop. Unless the source can do without, the next stop comes before the first
+  // instruction of the handler.
   result<void> deliver(int signal);
 
   // A group stop was passed over, to let a fault through first. The thread is to meet it again.

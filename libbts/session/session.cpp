@@ -422,7 +422,9 @@ history session::records(thread_id thread) const {
 
 std::span<const event> session::events(thread_id thread) const {
   const thread_state* found = state_->table.find(thread);
-  return found != nullptr ? found->events.all() : std::span<const event>();
+  if (found == nullptr) return {};
+  found->recording->report_signals();
+  return found->events.all();
 }
 
 std::optional<thread_info> session::find_thread(pid_t tid) const {

@@ -6,6 +6,7 @@
 
 #include "session/fault_keeper.hpp"
 #include "session/thread_state.hpp"
+#include "support/monotonic.hpp"
 
 namespace bts {
 namespace {
@@ -93,6 +94,34 @@ result<void> signal_delivery::begin(int signal) {
   return {};
 }
 
+// A signal other than the one that the thread stopped for may be blocked, and enter no handler.
+result<bool> signal_delivery::deliver_unseen(int signal) {
+  if (!thread_.is_recorded() || thread_.is_left_out() || thread_.must_stop_after_handler ||
+      signal != thread_.task.signal_info().si_signo) {
+    return false;
+  }
+  over_at_ = clock::now();
+  position_when_over_ = thread_.position();
+  const std::uint64_t began_ns = monotonic_ns();
+  if (!BTS_TRY(thread_.recording->deliver(signal))) return false;
+  thread_.clock().resumed(began_ns);
+  thread_.enter(thread_phase::running);
+  return true;
+}
+
+std::optional<event> signal_delivery::finish_unseen(std::uint64_t handler) {
+  const auto signal = std::exchange(in_flight_, std::nullopt);
+  if (!signal) return std::nullopt;
+  signal_delivered entered = signal->as_event();
+  entered.handler = handler;
+  return event{position_when_over_, entered};
+}
+
+void signal_delivery::note_handler_returned_unseen(sequence_number sequence) {
+  if (thread_.must_stop_after_handler) note_signal_over();
+  position_when_over_ = sequence;
+}
+
 // Only entering a handler moves the stack pointer.
 bool signal_delivery::finish() {
   const auto signal = std::exchange(in_flight_, std::nullopt);
@@ -135,6 +164,7 @@ void signal_delivery::manage_interrupted_call() {
 }
 
 void signal_delivery::note_arrival(const siginfo_t& info) {
+  thread_.must_stop_after_handler = false;
   if (!can_be_put_off(info, thread_.info.pid)) return;
   // A thread that sleeps in a call until the signal comes has all the time that it wants.
   const bool had_respite = pressing_arrivals_ >= arrivals_before_respite;
@@ -144,6 +174,7 @@ void signal_delivery::note_arrival(const siginfo_t& info) {
       (own_time < hard_on_the_heels || thread_.position() == position_when_over_)) {
     pressing_ |= signal_bit(info.si_signo);
     ++pressing_arrivals_;
+    thread_.must_stop_after_handler = true;
   } else {
     pressing_ = pressing_arrivals_ = 0;
   }

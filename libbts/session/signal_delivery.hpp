@@ -14,7 +14,8 @@ class thread_state;
 // Takes one thread's signals from their stop to their outcome, and records that.
 //
 // The kernel does not say what came of a signal. So the thread is made to stop again before it runs
-// an instruction, and its registers tell: it is at a handler, or as it was, or it is dying.
+// an instruction, and its registers tell: it is at a handler, or as it was, or it is dying. A
+// source may know a way to spare that stop, and then says afterwards that the handler was entered.
 //
 // That takes longer than the period of a fast timer, whose signals would then follow each other
 // with no instruction in between. Once that is seen, the thread gets a *respite* after each: the
@@ -34,6 +35,10 @@ class signal_delivery {
   result<fate> sort();
   // At a signal stop. The thread must then be resumed with `signal`, and interrupted.
   result<void> begin(int signal);
+  // In place of that resume: true if the source has let the thread run on into the handler.
+  result<bool> deliver_unseen(int signal);
+  // The event, once the source says that it has got there.
+  std::optional<event> finish_unseen(std::uint64_t handler);
   // At any other stop: sends the signal, which sort() will then find `requested`.
   void send(int signal);
   // At each later stop. True if it shows that a handler was entered.
@@ -41,6 +46,8 @@ class signal_delivery {
   // The thread is at its exit stop, or gone without one. Records the signal that killed it.
   void note_death(int wait_status, bool is_stopped);
   void note_handler_returned() { note_signal_over(); }
+  // The source says so, at once if traced_thread::must_stop_after_handler is set.
+  void note_handler_returned_unseen(sequence_number sequence);
 
   // At each stop that may have interrupted a system call: keeps it from failing on our account.
   void manage_interrupted_call();

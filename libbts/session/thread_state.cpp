@@ -22,11 +22,28 @@ void thread_state::add_event(decltype(event::what) what) {
       return;
     }
   }
-  const sequence_range held = recording->held();
-  event happened{held.total, std::move(what)};
+  // What a running thread has done up to its present position comes first.
+  sequence_range held = recording->held();
+  while (recording->report_signals()) held = recording->held();
+  place_event({held.total, std::move(what)});
+  events.make_room(held.oldest, evidence.kept());
+}
+
+void thread_state::place_event(event happened) {
+  const std::span<const event> earlier = events.all();
+  if (!earlier.empty()) happened.sequence = std::max(happened.sequence, earlier.back().sequence);
   if (options.sink != nullptr) options.sink->on_event(info.id, happened);
   evidence.note_event(happened, *recording);
-  events.add(std::move(happened), held.oldest, evidence.kept());
+  events.append(std::move(happened));
+}
+
+void thread_state::note_handler_entered(std::uint64_t handler) {
+  if (auto entered = signals.finish_unseen(handler)) place_event(*std::move(entered));
+}
+
+void thread_state::note_handler_returned(sequence_number sequence, signal_returned how) {
+  place_event({sequence, how});
+  signals.note_handler_returned_unseen(sequence);
 }
 
 void thread_state::announce() const {
@@ -91,6 +108,7 @@ result<std::optional<stop_owner>> thread_state::examine(int wait_status) {
   }
   const stop_owner owner = BTS_TRY(unrecorded_ ? unrecorded_->stopped() : recording->stopped());
   clock_.stopped(position(), owner, kind == stop_kind::system_call && !calls.is_in_call());
+  if (events.needs_room()) events.make_room(recording->held().oldest, evidence.kept());
   return owner;
 }
 
@@ -141,6 +159,7 @@ result<void> thread_state::run(run_mode how) {
   const std::uint64_t began_ns = monotonic_ns();
   if (is_left_out_ && how == run_mode::freely) {
     clock_.resumed(began_ns);
+    if (space->extension) space->extension->stand_aside(*this);
     BTS_TRY(task.resume(PTRACE_CONT));
     enter(thread_phase::running);
     return {};
@@ -164,6 +183,7 @@ result<void> thread_state::run_in_kernel(int signal) {
 
 void thread_state::give_up(const error& cause) {
   if (is_shortage(cause)) context_.shortage = cause;
+  if (space->extension) space->extension->stand_aside(*this);
   recording->finish(true);
   unrecorded_.emplace(*this);
   tell(notice::level::failure, "thread " + std::to_string(task.tid()) + " (" +

@@ -72,6 +72,8 @@ class thread_state final : public traced_thread {
   void explain_stepping(const std::string& cause) override;
   void note_syscall(const finished_syscall& call) override;
   void note_announcement() override { evidence.keep_announcement(*recording); }
+  void note_handler_entered(std::uint64_t handler) override;
+  void note_handler_returned(sequence_number sequence, signal_returned how) override;
   [[nodiscard]] bool keeps_output() const override;
   thread_clock& clock() override { return clock_; }
   [[nodiscard]] bool is_paused() const override { return phase_ == thread_phase::paused; }
@@ -122,6 +124,8 @@ class thread_state final : public traced_thread {
   bool holds_up_parent = false;            // It was made by vfork, and has not called exec yet.
 
  private:
+  // Moves no other event, so that it can be done while the caller looks at those.
+  void place_event(event happened);
   void wait_until_halted();
 
   session_context& context_;

@@ -43,6 +43,12 @@ class recorder : public record_store {
 
   // The thread is about to get a signal or to be detached.
   virtual void before_diversion() {}
+  // After that, at the signal's own stop: lets the thread run freely from the signal's handler on,
+  // with no stop there. False, and nothing is done, if the source needs that stop.
+  virtual result<bool> deliver(int /*signal*/) { return false; }
+  // Tells the thread of handlers that it has entered or left without a stop, and says whether there
+  // were any: two at most between stops. The thread may be running. stopped() does it too.
+  virtual bool report_signals() { return false; }
   // The caller sees a stop, or ends one.
   virtual void paused(bool /*is_paused*/) {}
   // A system call made under PTRACE_SYSCALL has returned.

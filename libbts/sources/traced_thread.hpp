@@ -35,6 +35,8 @@ class space_extension {
   // The program's instruction that the source's own code at `address` stands for, or 0 if that is
   // no longer known. Any other address stays as it is.
   [[nodiscard]] virtual std::uint64_t original_address(std::uint64_t address) const = 0;
+  // The stopped thread is about to run without the source.
+  virtual void stand_aside(traced_thread& thread) = 0;
   // Takes itself out of the process. Every thread is stopped; `helper` can take injected calls.
   virtual void withdraw(traced_thread& helper) = 0;
 };
@@ -92,6 +94,9 @@ class traced_thread {
   virtual void note_syscall(const finished_syscall& call) = 0;
   // The thread is stopped just after it has written one of the announcements.
   virtual void note_announcement() {}
+  // For recorder::report_signals(). The first follows recorder::deliver().
+  virtual void note_handler_entered(std::uint64_t handler) = 0;
+  virtual void note_handler_returned(sequence_number sequence, signal_returned how) = 0;
   // Whether note_syscall() wants the bytes that were written.
   [[nodiscard]] virtual bool keeps_output() const = 0;
   virtual thread_clock& clock() = 0;
@@ -120,6 +125,8 @@ class traced_thread {
   bool born_traced = false;  // Created by a traced thread, not launched or attached to.
   // It was resumed in code that the source has put there, and no stop has been examined since.
   bool is_in_source_code = false;
+  // Signals come so fast that the session has to see the thread right after each handler.
+  bool must_stop_after_handler = false;
 };
 
 }  // namespace bts

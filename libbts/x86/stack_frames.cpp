@@ -66,9 +66,8 @@ std::optional<frame_registers> unwind_signal_frame(std::span<const std::uint8_t>
 
 std::optional<signal_context_slots> signal_context_at(std::span<const std::uint64_t> words,
                                                       std::size_t index, bool is_32_bit) {
-  constexpr std::uint64_t selectors_64 = 0x002b'0000'0000'0033;  // ss, fs, gs and cs.
   constexpr std::uint64_t code_selector_32 = 0x23, stack_selector_32 = 0x2b;
-  if (!is_32_bit && words[index] == selectors_64 && index >= 8)
+  if (!is_32_bit && words[index] == context_selectors_64 && index >= 8)
     return signal_context_slots{index - 2, index - 3, index - 8};
   if (is_32_bit && words[index] == code_selector_32 && index >= 9 && index + 3 < words.size() &&
       words[index + 3] == stack_selector_32)

@@ -61,6 +61,9 @@ std::optional<frame_registers> unwind_signal_frame(std::span<const std::uint8_t>
                                                    frame_registers& trampoline,
                                                    const word_reader& read);
 
+// ss, fs, gs and cs, as one word of the signal frame of 64-bit code holds them.
+inline constexpr std::uint64_t context_selectors_64 = 0x002b'0000'0000'0033;
+
 // Where the kernel has put some registers of an interrupted thread, as indexes of words.
 struct signal_context_slots {
   std::size_t pc;

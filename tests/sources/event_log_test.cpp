@@ -13,14 +13,15 @@ event mapped_at(sequence_number when, std::uint64_t start) {
 TEST(event_log, stays_small_and_keeps_what_later_records_depend_on) {
   constexpr sequence_number last = 100000;
   event_log log;
-  log.add(mapped_at(0, 0x1000), 0);
-  log.add({1, program_executed{}}, 0);
-  log.add(mapped_at(2, 0x2000), 0);
-  log.add(mapped_at(3, 0x3000), 0);
-  log.add({4, code_unmapped{0x3000, 0x4000}}, 0);
+  log.append(mapped_at(0, 0x1000));
+  log.append({1, program_executed{}});
+  log.append(mapped_at(2, 0x2000));
+  log.append(mapped_at(3, 0x3000));
+  log.append({4, code_unmapped{0x3000, 0x4000}});
   for (sequence_number now = 10; now < last; now += 2) {
-    log.add(mapped_at(now, 0x8000), now - 10);
-    log.add({now + 1, signal_returned{}}, now - 10);
+    log.append(mapped_at(now, 0x8000));
+    log.append({now + 1, signal_returned{}});
+    log.make_room(now - 10);
   }
 
   ASSERT_LE(log.all().size(), 4096U);

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <gelf.h>
 #include <sys/personality.h>
+#include <sys/resource.h>
 
 #include <algorithm>
 #include <sstream>
@@ -66,6 +67,16 @@ int run_to_end(session& traced) {
     }
   }
   return status;
+}
+
+// Each stop takes the thread off its processor of its own accord.
+std::uint64_t stops_during(const std::function<void()>& work) {
+  rusage before{};
+  rusage after{};
+  getrusage(RUSAGE_CHILDREN, &before);
+  work();
+  getrusage(RUSAGE_CHILDREN, &after);
+  return after.ru_nvcsw - before.ru_nvcsw;
 }
 
 std::vector<record> oldest_first(const history& records) {

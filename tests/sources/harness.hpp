@@ -2,6 +2,7 @@
 // Running programs under a source, for the tests in this folder.
 #pragma once
 
+#include <functional>
 #include <map>
 #include <stdexcept>
 #include <string>
@@ -36,6 +37,9 @@ std::map<std::string, std::uint64_t> symbols_of(const std::string& path);
 
 // Passes on every signal. Returns the wait status of the session's first process.
 int run_to_end(session& traced);
+
+// How often the children that end during `work` have stopped or slept, in all.
+std::uint64_t stops_during(const std::function<void()>& work);
 
 // For a process with one thread. Leaves it stopped there, with no breakpoint.
 void run_to_breakpoint(session& traced, std::uint64_t address);

@@ -1,7 +1,5 @@
 // SPDX-License-Identifier: MIT
 // System calls that translated code makes by itself.
-#include <sys/resource.h>
-
 #include <gmock/gmock.h>
 
 #include "sources/harness.hpp"
@@ -18,19 +16,9 @@ session run_gated_calls(source_kind source, std::vector<std::string> arguments) 
   return traced;
 }
 
-// Each stop takes the thread off its processor of its own accord.
-std::uint64_t stops_in(const char* rounds) {
-  rusage before{};
-  rusage after{};
-  getrusage(RUSAGE_CHILDREN, &before);
-  run_gated_calls(source_kind::translate, {rounds});
-  getrusage(RUSAGE_CHILDREN, &after);
-  return after.ru_nvcsw - before.ru_nvcsw;
-}
-
 TEST(gate, makes_calls_that_cannot_concern_code_without_a_stop) {
   // There are 13 calls in a round. Starting takes a few hundred stops.
-  EXPECT_LT(stops_in("5000"), 2000U);
+  EXPECT_LT(stops_during([] { run_gated_calls(source_kind::translate, {"5000"}); }), 2000U);
 }
 
 TEST(gate, keeps_registers_flags_and_the_mask_wherever_it_is_interrupted) {

@@ -29,6 +29,7 @@ const std::vector<std::string> computations = {
     "paddd xmm3, [rip + cells]; movq W, xmm3", "push qword ptr M; pop qword ptr M", "mov N, I",
     "mov [rsp - 64], W; nop dword ptr [rax]; mov W, [rsp - 64]", "lea T, M; add W, [T]",
     "mov eax, 102; syscall", "mov eax, 14; mov edi, 0; mov esi, 0; mov edx, 0; syscall",
+    "call signal_self",
     // The handler skips three bytes.
     "mov r10d, 0; mov r11, [r10]", "ud1 eax, eax"};
 
@@ -63,13 +64,18 @@ class generator {
       skip_fault: add qword ptr [rdx + 168], 3
       do_nothing: ret
       restore: mov eax, 15; syscall
+      signal_often: push 20
+      1: call signal_self; dec qword ptr [rsp]; jnz 1b; lea rsp, [rsp + 8]; ret
+      signal_self: push rax; push rdi; push rsi; mov eax, 39; syscall
+        mov edi, eax; mov esi, 12; mov eax, 62; syscall; pop rsi; pop rdi; pop rax; ret
       handlers_end:
       .macro handle number, handler
         push 0; lea rax, [rip + restore]; push rax; push 0x04000004; lea rax, [rip + \handler]; push rax
         mov edi, \number; mov rsi, rsp; xor edx, edx; mov r10d, 8; mov eax, 13; syscall
       .endm
       _start: handle 4, skip_fault; handle 11, skip_fault; handle 10, do_nothing
-      ready:
+        handle 12, do_nothing
+      ready: call signal_often
     )";
     for (const std::string& name : wide) emit("movabs " + name + ", I * 0x123456789");
     for (unsigned callee = 0; callee < function_count; ++callee)

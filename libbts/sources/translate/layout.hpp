@@ -135,6 +135,24 @@ struct gate_frame {
   struct stat opened_file;
 };
 
+// See signal_gate.hpp.
+struct signal_notes {
+  struct continuation {
+    std::uint64_t pc;
+    std::uint64_t body;  // Its translation.
+  };
+
+  std::uint64_t takes_detour;  // Whether handler_detour is active.
+  std::uint64_t handler_mask;  // What the kernel blocked for the handler.
+  std::uint64_t has_entered;
+
+  continuation expected[2];     // A handler that returns anywhere else calls the tracer.
+  std::uint64_t patched_frame;  // The context that has a cache address in place of `returned_to`.
+  std::uint64_t returned_from, returned_to;
+  std::uint64_t returned_at;  // A position, as in the control block.
+  std::uint64_t has_returned;
+};
+
 struct control_block {
   // Of the next free record. Storing it is what makes a branch count.
   std::uint64_t position;
@@ -155,6 +173,7 @@ struct control_block {
   std::uint32_t searches;  // See target_lookup.
 
   alignas(64) gate_frame call;
+  signal_notes signals;
 };
 
 // As the gate logs a call that is_noteworthy().

@@ -21,6 +21,8 @@ enum class stage : std::uint8_t {
   gate_following_up,  // the result is in the frame, and the flags are its r11.
   gate_done,          // The same, and nothing is left to follow up.
 
+  handler_left,  // sigreturn has returned; signal_notes has `pc`.
+
   // Traps, all with the program before `pc`.
   native,  // The instruction must be single-stepped where it stands.
   breakpoint,

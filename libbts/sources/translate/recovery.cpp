@@ -64,6 +64,9 @@ recovered recover(registers& regs, const arena& memory, code_cache& cache, threa
     case stage::copied:
       regs.rip += cached.rip - memory.address(at.start);
       break;
+    case stage::handler_left:
+      regs.rip = control.signals.returned_to;
+      break;
     case stage::calling:
       (void)program.write_value(regs.rsp, cached.r10);
       [[fallthrough]];

@@ -79,6 +79,7 @@ std::uint64_t space_translation::original_address(std::uint64_t address) const {
 }
 
 void space_translation::withdraw(traced_thread& helper) {
+  detour_.end(helper);
   for (auto& [log, buffer] : buffers_) buffer.drain();
   const auto keep_alive = std::move(helper.space->extension);
   withdrawn_ = true;

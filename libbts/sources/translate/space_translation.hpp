@@ -5,6 +5,7 @@
 #include <memory>
 
 #include "sources/translate/code_cache.hpp"
+#include "sources/translate/handler_detour.hpp"
 #include "sources/translate/syscall_rules.hpp"
 #include "sources/translate/thread_buffer.hpp"
 
@@ -21,6 +22,11 @@ class space_translation final : public space_extension {
 
   [[nodiscard]] arena& memory() const { return *memory_; }
   code_cache& cache() { return cache_; }
+  handler_detour& detour() { return detour_; }
+  // Whether each thread of the space has been added.
+  [[nodiscard]] bool has_all_of(const address_space& space) const {
+    return buffers_.size() == space.threads.size();
+  }
 
   result<thread_buffer*> add_thread(traced_thread& thread, record_log& log);
   void remove_thread(const record_log& log) { buffers_.erase(&log); }
@@ -42,6 +48,7 @@ class space_translation final : public space_extension {
   void code_changed(address_range range) override;
   void breakpoint_added(std::uint64_t address) override { cache_.set_breakpoint(address, true); }
   [[nodiscard]] std::uint64_t original_address(std::uint64_t address) const override;
+  void stand_aside(traced_thread& thread) override { detour_.end(thread); }
   void withdraw(traced_thread& helper) override;
 
  private:
@@ -49,6 +56,7 @@ class space_translation final : public space_extension {
   code_tracker& code_;
   syscall_rules rules_;
   code_cache cache_;
+  handler_detour detour_{memory_->address(cache_.gate().signals().enter_handler)};
   std::map<const record_log*, thread_buffer> buffers_;
   bool withdrawn_ = false;
 };

@@ -31,7 +31,7 @@ constexpr std::uint64_t arithmetic_flags = low_arithmetic_flags | 1 << overflow_
 
 class gate_writer : public routine {
  public:
-  using routine::routine;
+  gate_writer(assembler& out, const signal_gate& signals) : routine(out), signals_(signals) {}
 
   offset write() {
     save_registers();
@@ -137,15 +137,21 @@ class gate_writer : public routine {
   }
 
   void check_signal_calls() {
-    Xbyak::Label action, mask, fourth, fifth, uses_mask, has_new_set, others;
+    Xbyak::Label action, mask, fourth, fifth, uses_mask, has_new_set, leave_handler, others;
     on_rule(syscall_rule::set_mask, mask);
     on_rule(syscall_rule::set_action, action);
     on_rule(syscall_rule::use_mask, uses_mask);
     on_rule(syscall_rule::use_mask_in_fourth, fourth);
     on_rule(syscall_rule::use_mask_in_fifth, fifth);
+    on_rule(syscall_rule::leave_handler, leave_handler);
     jmp(others, T_NEAR);
 
+    L(leave_handler);
+    jump_to(signals_.leave_handler);
+
     L(action);
+    cmp(field(BTS_CONTROL(signals) + offsetof(signal_notes, takes_detour)), 0);
+    jne(stop_, T_NEAR);
     for (const int number : {SIGTRAP, SIGSEGV}) {
       cmp(edi, number);
       je(stop_, T_NEAR);
@@ -480,6 +486,7 @@ class gate_writer : public routine {
     jmp(field(BTS_FRAME(resume)));
   }
 
+  const signal_gate& signals_;
   Xbyak::Label stop_, pass_, call_, leave_to_tracer_, done_;
   Xbyak::Label mask_set_, opened_, failed_, written_;
 };
@@ -501,8 +508,9 @@ void take_entries(const Ring& ring, std::uint64_t& read, std::vector<raw_syscall
 }  // namespace
 
 void syscall_gate::reset(assembler& out) {
+  signals_.reset(out);
   entry_ = out.here();
-  pass_ = gate_writer(out).write();
+  pass_ = gate_writer(out, signals_).write();
 }
 
 //         mov r10, pc

@@ -12,6 +12,7 @@
 #pragma once
 
 #include "sources/translate/assembler.hpp"
+#include "sources/translate/signal_gate.hpp"
 #include "sources/translate/thread_buffer.hpp"
 
 namespace bts::translate {
@@ -25,8 +26,10 @@ class syscall_gate {
   // Where a thread that has trapped at the gate can go on to make its call, with no follow-up but
   // that of a failure.
   [[nodiscard]] offset pass() const { return pass_; }
+  [[nodiscard]] const signal_gate& signals() const { return signals_; }
 
  private:
+  signal_gate signals_;
   offset entry_{};
   offset pass_{};
 };

@@ -40,6 +40,8 @@ syscall_rule usual_rule(long number) {
     case SYS_creat:
     case SYS_pidfd_getfd:
       return syscall_rule::open_any;
+    case SYS_rt_sigreturn:
+      return syscall_rule::leave_handler;
     case SYS_rt_sigaction:
       return syscall_rule::set_action;
     case SYS_rt_sigprocmask:
@@ -65,7 +67,6 @@ syscall_rule usual_rule(long number) {
     case SYS_shmat:
     case SYS_shmdt:
     case SYS_remap_file_pages:
-    case SYS_rt_sigreturn:
     case SYS_rt_sigqueueinfo:
     case SYS_rt_tgsigqueueinfo:
     case SYS_clone:
@@ -99,7 +100,8 @@ void syscall_rules::obey(const syscall_policy& policy) {
   for (long number = 0; number < long{syscall_tables::known_calls}; ++number) {
     const syscall_rule rule = usual_rule(number);
     if (policy.may_kill(number) || (opens_file(rule) && !can_look_at_files) ||
-        (rule == syscall_rule::set_mask && !policy.allows_any(number))) {
+        ((rule == syscall_rule::set_mask || rule == syscall_rule::leave_handler) &&
+         !policy.allows_any(number))) {
       __atomic_store_n(&tables_.rules[number], static_cast<std::uint8_t>(syscall_rule::stop),
                        __ATOMIC_RELAXED);
     }

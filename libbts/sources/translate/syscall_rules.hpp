@@ -20,9 +20,10 @@ enum class syscall_rule : std::uint8_t {
   open,     // Unless the flags in the second argument say that it is only read.
   open_at,  // The same, with the third.
   open_any,
-  set_action,  // Stops for the tracer's own signals.
-  set_mask,    // Never really blocks those, but remembers that the program has.
-  set_limit,   // Stops if it sets the limit on the address space.
+  leave_handler,  // See signal_gate.hpp.
+  set_action,     // Stops for the tracer's own signals, and for all while any takes a detour.
+  set_mask,       // Never really blocks those, but remembers that the program has.
+  set_limit,      // Stops if it sets the limit on the address space.
   set_limit_of,
   trace,  // Stops if it asks to become a tracer, which may fail because of us.
   // These stop if they use the signal mask while that hides one of the tracer's signals: always,

@@ -50,7 +50,9 @@ class translate_recorder final : public recorder {
   result<void> run(run_mode mode) override;
   result<stop_owner> stopped() override;
   bool attend() override;
-  void before_diversion() override { native_.before_diversion(); }
+  void before_diversion() override;
+  result<bool> deliver(int signal) override;
+  bool report_signals() override;
   void paused(bool is_paused) override;
   void call_returned(const system_call& call) override;
   void executed() override;
@@ -79,6 +81,10 @@ class translate_recorder final : public recorder {
   result<void> step_natively();
   result<void> run_in_cache(const departure& left);
   result<void> enter(registers in_cache);
+  void fill_control_block();
+  result<void> resume_in_cache(const registers& in_cache, int signal);
+  void end_watched_call();
+  void consider_detour();
   stop_owner leave_cache();
   void serve_trap(const recovered& found, std::uint64_t address);
 
@@ -88,7 +94,10 @@ class translate_recorder final : public recorder {
   thread_buffer* buffer_ = nullptr;
   journal_reader journal_;
   time_probe probe_;
-  bool handed_over_ = false;  // To stepping, until the next exec.
+  signal_passage signals_;
+  int signal_due_for_detour_ = 0;
+  bool holds_up_detour_ = false;  // See handler_detour::make_way_for().
+  bool handed_over_ = false;      // To stepping, until the next exec.
   bool& in_cache_ = thread_.is_in_source_code;
   std::uint64_t entered_version_ = 0;  // Of the cache.
   std::uint64_t own_gs_base_ = 0;
@@ -110,6 +119,7 @@ std::uint64_t translate_recorder::address_after_call(std::uint64_t pc) {
 }
 
 void translate_recorder::flush() {
+  report_signals();
   if (in_cache_ && !space_->is_withdrawn()) journal_.read(thread_, *buffer_);
   native_.flush();
 }
@@ -117,6 +127,8 @@ void translate_recorder::flush() {
 void translate_recorder::leave_space() {
   thread_.clock().unwatch();
   flush();
+  end_watched_call();
+  signals_ = {};
   in_cache_ = false;
   if (space_) space_->remove_thread(native_.log());
   space_.reset();
@@ -132,6 +144,7 @@ bool translate_recorder::can_use_cache() const {
 
 result<void> translate_recorder::run(run_mode mode) {
   if (space_ && space_->is_withdrawn()) leave_space();
+  end_watched_call();
   const departure left = std::exchange(departure_, {});
   if (!space_ && !handed_over_ && !thread_.process->keeps_others_native) {
     const auto joined = join_space();
@@ -143,7 +156,10 @@ result<void> translate_recorder::run(run_mode mode) {
     thread_.change_source(joined ? source_kind::translate : source_kind::step);
     if (!joined) thread_.explain_stepping(joined.error().message);
   }
-  if (!space_) return native_.run(mode);
+  if (!space_) {
+    if (thread_.space->extension) thread_.space->extension->stand_aside(thread_);
+    return native_.run(mode);
+  }
   if (thread_.task.regs().gs_base >= end_of_user_space) {
     thread_.explain_stepping(
         "its GS base lies outside user space, and ptrace could not put it back");
@@ -157,6 +173,11 @@ result<void> translate_recorder::run(run_mode mode) {
 
 result<void> translate_recorder::step_natively() {
   const instruction* next = native_.fetch();
+  if (next != nullptr && next->effect == flow::system_call) {
+    system_call call = call_about_to_run(thread_.task.regs());
+    call.is_32_bit = next->zydis.mnemonic != ZYDIS_MNEMONIC_SYSCALL || thread_.task.is_32_bit();
+    holds_up_detour_ = space_->detour().make_way_for(thread_, call);
+  }
   if (next != nullptr && next->zydis.mnemonic == ZYDIS_MNEMONIC_SYSCALL) {
     const system_call call = call_about_to_run(thread_.task.regs());
     if (thread_.policy.kills(call)) {
@@ -185,6 +206,7 @@ bool translate_recorder::must_see_every_call() const {
 
 result<void> translate_recorder::run_in_cache(const departure& left) {
   BTS_TRY(thread_.shield.hide(thread_.task, tracer_signals));
+  consider_detour();
   code_cache& cache = space_->cache();
   const bool can_go_back = entered_version_ == cache.version();
   if (left.state == stage::filtered) {
@@ -210,15 +232,18 @@ result<void> translate_recorder::run_in_cache(const departure& left) {
 
 result<void> translate_recorder::enter(registers in_cache) {
   in_cache.r11 = buffer_->prepare(thread_);
-  in_cache.gs_base = buffer_->control_address();
+  fill_control_block();
+  return resume_in_cache(in_cache, 0);
+}
 
+void translate_recorder::fill_control_block() {
   const registers& own = thread_.task.regs();
   const std::uint64_t announcement = native_.rseq().announcement_address();
   control_block& control = buffer_->control();
   control.r10 = own.r10;
   control.r11 = own.r11;
   control.question = 0;
-  control.own_address = in_cache.gs_base;
+  control.own_address = buffer_->control_address();
   control.gs_base = own.gs_base;
   control.call.stops_all = must_see_every_call();
   control.call.keeps_output = thread_.keeps_output();
@@ -226,15 +251,62 @@ result<void> translate_recorder::enter(registers in_cache) {
   control.call.touched_mask = 0;
   control.rseq_key = -announcement;
   control.rseq_key_from_fs = own.fs_base - announcement;
-  own_gs_base_ = own.gs_base;
+  control.signals.takes_detour = space_->detour().is_active();
+  signals_.prepare_return(thread_, space_->cache(), space_->memory(), control,
+                          native_.rseq().signature());
+}
+
+result<void> translate_recorder::resume_in_cache(const registers& in_cache, int signal) {
+  own_gs_base_ = thread_.task.regs().gs_base;
   thread_.task.edit_regs() = in_cache;
+  thread_.task.edit_regs().gs_base = buffer_->control_address();
   probe_.start(*buffer_, space_.get());
   thread_.clock().watch(probe_);
   in_cache_ = true;
   entered_version_ = space_->cache().version();
-  BTS_TRY(thread_.task.resume(PTRACE_CONT));
+  BTS_TRY(thread_.task.resume(PTRACE_CONT, signal));
   if (thread_.options.sink != nullptr) buffer_->drain_copied();
   return {};
+}
+
+void translate_recorder::before_diversion() {
+  native_.before_diversion();
+  signals_.expect_return_to(thread_.task.regs());
+}
+
+// No system call can be injected here, since that would lose the signal.
+result<bool> translate_recorder::deliver(int signal) {
+  if (!space_ || space_->is_withdrawn()) return false;
+  handler_detour& detour = space_->detour();
+  if (detour.is_due_after(signal)) signal_due_for_detour_ = signal;
+  const std::uint64_t handler = detour.handler_of(signal);
+  if (handler == 0 || !can_use_cache() || must_see_every_call() || buffer_->pending() == nullptr ||
+      !thread_.policy.allows_any(SYS_rt_sigprocmask)) {
+    return false;
+  }
+  space_->make_room(thread_);
+  const offset body =
+      space_->cache().translate(thread_.task.tid(), handler, {}, native_.rseq().signature());
+  if (body == offset::none) return false;
+  departure_ = {};
+  buffer_->prepare(thread_);
+  fill_control_block();
+  signals_.prepare_entry(buffer_->control(), handler, space_->memory().address(body));
+  BTS_TRY(resume_in_cache(thread_.task.regs(), signal));
+  return true;
+}
+
+void translate_recorder::consider_detour() {
+  const int signal = std::exchange(signal_due_for_detour_, 0);
+  if (signal != 0 && space_->has_all_of(*thread_.space)) space_->detour().begin(thread_, signal);
+}
+
+void translate_recorder::end_watched_call() {
+  if (std::exchange(holds_up_detour_, false)) space_->detour().call_is_over();
+}
+
+bool translate_recorder::report_signals() {
+  return in_cache_ && !space_->is_withdrawn() && signals_.report(thread_, *buffer_);
 }
 
 bool translate_recorder::attend() {
@@ -254,6 +326,7 @@ bool translate_recorder::attend() {
 result<stop_owner> translate_recorder::stopped() {
   departure_ = {};
   const stop_owner ours = std::exchange(in_cache_, false) ? leave_cache() : stop_owner::program;
+  if (space_ && !space_->is_withdrawn()) space_->detour().skip(thread_.task);
   const stop_owner stepped = BTS_TRY(native_.stopped());
   return ours != stop_owner::program ? ours : stepped;
 }
@@ -266,6 +339,11 @@ stop_owner translate_recorder::leave_cache() {
   const registers in_cache = task.regs();
   registers& regs = task.edit_regs();
   regs.gs_base = own_gs_base_;
+  if (signals_.is_entering(buffer_->control()) && !space_->memory().range().contains(regs.rip)) {
+    // The kernel could not enter the handler, and has left the thread as it was.
+    follow_gate(stage::before);
+    return stop_owner::program;
+  }
   const recovered found = recover(regs, space_->memory(), cache, *buffer_, thread_.space->memory);
   follow_gate(found.state);
 
@@ -291,7 +369,12 @@ stop_owner translate_recorder::leave_cache() {
   if (info.si_signo == SIGTRAP)
     return info.si_code == TRAP_TRACE ? stop_owner::source : stop_owner::program;
 
+  // Of a frame that sigreturn rejects, it may have loaded the registers all the same.
+  if (in_cache.rip == space_->memory().address(cache.gate().signals().handler_left))
+    return stop_owner::program;
+
   regs.eflags &= ~resume_flag;
+  if (found.state == stage::handler_left) return stop_owner::source;
   departure_ = {found.state, found.must_step, false, in_cache, found.at};
   if (found.state > stage::filtered && is_in_gate(found.state)) return stop_owner::source;
   if (cache.has_trap_at(in_cache.rip)) {
@@ -311,6 +394,7 @@ stop_owner translate_recorder::leave_cache() {
 void translate_recorder::follow_gate(stage state) {
   const tracee& task = thread_.task;
   journal_.read(thread_, *buffer_);
+  signals_.settle(thread_, *buffer_, state);
   const bool was_refused = task.last_stop() == stop_kind::signal && task.faulted() &&
                            task.signal_info().si_signo == SIGSYS;
   if (state < stage::gate_returned || was_refused) thread_.clock().unwatch_before_call();
