@@ -22,28 +22,63 @@ const std::vector<std::string> conditions = {"o", "no", "b", "ae", "e", "ne", "b
 // In a pattern, W, N and S stand for a wide, narrow and small register, and T for the same wide one
 // throughout; M is a memory operand, C a condition, I a number, and L a label.
 const std::vector<std::string> computations = {
-    "add W, W", "sub W, I", "xor N, N", "adc W, M", "sbb M, W", "mov W, M", "mov M, W", "mov S, M",
-    "mov M, S", "add S, M", "lea W, M", "lea N, M", "lea W, [W + W * 4 + I]", "xchg W, W",
-    "cmovC W, W", "cmovC N, M", "setC r11b", "rol W, 7", "imul W, M, I", "cmp W, W", "test M, N",
-    "add dword ptr M, I", "xadd M, W", "cmpxchg M, W", "push W; pop W", "bswap W", "movq xmm3, W",
-    "paddd xmm3, [rip + cells]; movq W, xmm3", "push qword ptr M; pop qword ptr M", "mov N, I",
-    "mov [rsp - 64], W; nop dword ptr [rax]; mov W, [rsp - 64]", "lea T, M; add W, [T]",
+    "add W, W",
+    "sub W, I",
+    "xor N, N",
+    "adc W, M",
+    "sbb M, W",
+    "mov W, M",
+    "mov M, W",
+    "mov S, M",
+    "mov M, S",
+    "add S, M",
+    "lea W, M",
+    "lea N, M",
+    "lea W, [W + W * 4 + I]",
+    "xchg W, W",
+    "cmovC W, W",
+    "cmovC N, M",
+    "setC r11b",
+    "rol W, 7",
+    "imul W, M, I",
+    "cmp W, W",
+    "test M, N",
+    "add dword ptr M, I",
+    "xadd M, W",
+    "cmpxchg M, W",
+    "push W; pop W",
+    "bswap W",
+    "movq xmm3, W",
+    "paddd xmm3, [rip + cells]; movq W, xmm3",
+    "push qword ptr M; pop qword ptr M",
+    "mov N, I",
+    "mov [rsp - 64], W; nop dword ptr [rax]; mov W, [rsp - 64]",
+    "lea T, M; add W, [T]"};
+
+const std::vector<std::string> kernel_entries = {
     "mov eax, 102; syscall", "mov eax, 14; mov edi, 0; mov esi, 0; mov edx, 0; syscall",
     "call signal_self",
     // The handler skips three bytes.
     "mov r10d, 0; mov r11, [r10]", "ud1 eax, eax"};
 
-const std::vector<std::string> skips = {
-    "jC L",
-    "cmp W, W; jC L",
-    "test N, N; jC L",
-    "sub W, I; jC L",
-    "jmp L",
-    "lea T, [rip + L]; jmp T",
-    "lea T, [rip + L]; push T; ret",
-    "lea T, [rip + L]; mov [rip + target], T; jmp [rip + target]",
-    "and ecx, 1; jrcxz 1f; jmp L; 1:",
-    "and ecx, 3; loop 1f; jmp L; 1:"};
+const std::vector<std::string> skips = {"jC L",
+                                        "cmp W, W; jC L",
+                                        "test N, N; jC L",
+                                        "sub W, I; jC L",
+                                        "jmp L",
+                                        "and ecx, 1; jrcxz 1f; jmp L; 1:",
+                                        "and ecx, 3; loop 1f; jmp L; 1:"};
+
+const std::vector<std::string> indirect_skips = {
+    "lea T, [rip + L]; jmp T", "lea T, [rip + L]; push T; ret",
+    "lea T, [rip + L]; mov [rip + target], T; jmp [rip + target]"};
+
+// The ways of announcing a restartable sequence. The FS base is 0.
+const std::vector<std::string> announcing_stores = {
+    "lea T, [rip + descriptor]; mov [rip + area + 8], T",
+    "lea r10, [rip + area]; lea r11, [rip + descriptor]; mov [r10 + 8], r11",
+    "lea r11, [rip + area]; lea rcx, [rip + descriptor]; mov fs:[r11 + 8], rcx",
+    "lea rcx, [rip + area]; lea r10, [rip + descriptor]; mov fs:[rcx + 8], r10"};
 
 const std::vector<std::string> calls = {
     "call L", "call L", "lea T, [rip + L]; call T", "lea T, [rip + L]; push T; call [rsp]; pop T",
@@ -89,11 +124,45 @@ class generator {
     return text_;
   }
 
+  std::string sequence_program() {
+    is_in_sequence_ = true;
+    text_ = R"(.intel_syntax noprefix
+      .section .note.GNU-stack, "", @progbits
+      .data; .balign 32
+      area: .long 0, -1; .skip 24
+      descriptor: .long 0, 0; .quad 0, committed - section, 0
+      cells: .skip 256
+      stack: .skip 8
+      .text; .globl _start
+      _start: mov [rip + stack], rsp
+        lea rax, [rip + section]; mov [rip + descriptor + 8], rax
+        lea rax, [rip + aborted]; mov [rip + descriptor + 24], rax
+        lea rdi, [rip + area]; mov esi, 32; xor edx, edx; mov r10d, 0x53053053; mov eax, 334; syscall
+      ready: mov rsp, [rip + stack]; pxor xmm3, xmm3; cmp eax, eax
+    )";
+    for (unsigned cell = 0; cell < 32; ++cell)
+      emit("mov qword ptr [rip + cells + L], I", std::to_string(8 * cell));
+    for (const std::string& name : wide) emit("movabs " + name + ", I * 0x123456789");
+    emit(pick(announcing_stores));
+    text_ += "section:\n";
+    for (int part = 0; part < 3; ++part) statements(1);
+    emit("jC committed");
+    emit(pick(computations));
+    return text_ + "committed: jmp ready; .long 0x53053053\naborted: jmp ready\n";
+  }
+
  private:
   static std::string function_name(unsigned number) { return "function" + std::to_string(number); }
   unsigned below(std::size_t bound) { return random_() % bound; }
   const std::string& pick(const std::vector<std::string>& choices) {
     return choices[below(choices.size())];
+  }
+
+  // A sequence holds none of `others`.
+  const std::string& pick(const std::vector<std::string>& choices,
+                          const std::vector<std::string>& others) {
+    const std::size_t number = below(choices.size() + (is_in_sequence_ ? 0 : others.size()));
+    return number < choices.size() ? choices[number] : others[number - choices.size()];
   }
 
   std::string substitute(char letter, const std::string& same, const std::string& label) {
@@ -133,17 +202,18 @@ class generator {
     const std::string label = "label" + std::to_string(++labels_);
     const unsigned kind = depth == 0 ? 9 : below(10);
     if (kind < 3) {
-      emit(pick(skips), label);
+      emit(pick(skips, indirect_skips), label);
       statements(depth - 1);
       text_ += label + ":\n";
     } else if (kind == 3) {
       emit("push 3; L:", label);
       statements(depth - 1);
       emit("dec qword ptr [rsp]; jnz L; lea rsp, [rsp + 8]", label);
-    } else if (kind == 4 && function_ + 3 < function_count) {
+    } else if (kind == 4 && !is_in_sequence_ && function_ + 3 < function_count) {
       emit(pick(calls), function_name(function_ + 3 + below(function_count - function_ - 3)));
     } else {
-      for (unsigned count = below(8) == 0 ? 12 : 1; count > 0; --count) emit(pick(computations));
+      for (unsigned count = below(8) == 0 ? 12 : 1; count > 0; --count)
+        emit(pick(computations, kernel_entries));
     }
   }
 
@@ -151,12 +221,17 @@ class generator {
   std::string text_;
   unsigned function_ = 0;
   unsigned labels_ = 0;
+  bool is_in_sequence_ = false;
 };
 
 }  // namespace
 
 std::string random_program(unsigned seed) {
   return generator(seed).program();
+}
+
+std::string random_sequence_program(unsigned seed) {
+  return generator(seed).sequence_program();
 }
 
 }  // namespace bts::testing

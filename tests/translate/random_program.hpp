@@ -10,4 +10,8 @@ namespace bts::testing {
 // has a handler, between the labels `handlers` and `handlers_end`, that changes nothing.
 std::string random_program(unsigned seed);
 
+// The same for a program that runs one restartable sequence for ever, each time from the label
+// `ready` on and with the same registers. Its abort handler is at `aborted`.
+std::string random_sequence_program(unsigned seed);
+
 }  // namespace bts::testing

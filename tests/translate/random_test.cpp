@@ -1,12 +1,14 @@
 // SPDX-License-Identifier: MIT
 // Random programs give the same records under `translate` as under `step`, and wherever in the
 // code cache a thread is stopped, it shows registers that it also has when stepped.
+#include <sched.h>
 #include <sys/ptrace.h>
 #include <sys/wait.h>
 
 #include <fstream>
 #include <random>
 #include <set>
+#include <thread>
 
 #include "sources/translate/layout.hpp"
 #include "support/errors.hpp"
@@ -43,8 +45,10 @@ machine_state state_of(const registers& r) {
 
 class random_programs : public ::testing::TestWithParam<unsigned> {
  protected:
+  [[nodiscard]] virtual std::string text() const { return random_program(GetParam()); }
+
   void SetUp() override {
-    std::ofstream(path_ + ".s") << random_program(GetParam());
+    std::ofstream(path_ + ".s") << text();
     const char* placement = GetParam() % 3 == 0 ? " -static -no-pie " : " -static-pie ";
     const std::string build =
         std::string(BTS_C_COMPILER) + placement + "-nostdlib -o " + path_ + " " + path_ + ".s";
@@ -198,12 +202,72 @@ TEST_P(random_programs, run_as_when_stepped) {
   run_to_end(child);
 }
 
+class random_sequences : public random_programs {
+ protected:
+  [[nodiscard]] std::string text() const override { return random_sequence_program(GetParam()); }
+
+  // The place of an abort may be one instruction early, so each state also counts for the last pc.
+  std::vector<record> step_through_round() {
+    session traced = start(source_kind::step);
+    registers regs = must(traced.get_registers(tid_));
+    do {
+      const std::uint64_t last_pc = regs.rip;
+      must(traced.step(tid_));
+      must(traced.wait());
+      regs = must(traced.get_registers(tid_));
+      machine_state state = state_of(regs);
+      states_.insert(state);
+      state[0] = last_pc;
+      states_.insert(state);
+    } while (regs.rip != base_ + symbols_.at("ready"));
+    return oldest_first(traced.records(thread_));
+  }
+
+  // Shares a processor with the program, and keeps waking up there.
+  [[nodiscard]] std::jthread start_rival() const {
+    return std::jthread([tid = tid_](const std::stop_token& over) {
+      cpu_set_t one;
+      CPU_ZERO(&one);
+      CPU_SET(sched_getcpu(), &one);
+      sched_setaffinity(0, sizeof one, &one);
+      sched_setaffinity(tid, sizeof one, &one);
+      while (!over.stop_requested()) usleep(20);
+    });
+  }
+};
+
+// The kernel aborts it when it preempts the thread, and the tracer at the end of a lap.
+TEST_P(random_sequences, are_aborted_in_states_that_they_have_when_stepped) {
+  const std::vector<record> round = step_through_round();
+  session traced = start(source_kind::translate);
+  must(traced.add_breakpoint(tid_, base_ + symbols_.at("aborted")));
+  const std::jthread rival = start_rival();
+  constexpr unsigned aborts = 60;
+  sequence_number round_began = 0;
+  for (unsigned count = 0; count < aborts; ++count) {
+    must(traced.resume(tid_));
+    ASSERT_EQ(must(traced.wait()).reason, stop_reason::breakpoint);
+    registers regs = must(traced.get_registers(tid_));
+    regs.rip = std::get<rseq_aborted>(traced.events(thread_).back().what).from;
+    ASSERT_TRUE(states_.contains(state_of(regs))) << "at " << hex(regs.rip - base_) << " " << path_;
+
+    const history made = traced.records(thread_);
+    const sequence_number total = made.range().total;
+    for (std::size_t age = 0; age < std::min(total - round_began, 2 * round.size()); ++age)
+      ASSERT_EQ(made[age], round[(total - 1 - age - round_began) % round.size()]);
+    round_began = total + 1;
+  }
+  EXPECT_LE(must(traced.counters(thread_)).single_steps, aborts);
+  expect_whole_trace(traced);
+}
+
 unsigned seed_count() {
   const char* asked = std::getenv("BTS_TEST_SEEDS");
   return asked != nullptr ? std::stoul(asked) : 30;
 }
 
 INSTANTIATE_TEST_SUITE_P(seeded, random_programs, ::testing::Range(0U, seed_count()));
+INSTANTIATE_TEST_SUITE_P(seeded, random_sequences, ::testing::Range(0U, seed_count() / 2));
 
 }  // namespace
 }  // namespace bts::testing

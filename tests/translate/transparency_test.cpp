@@ -82,13 +82,16 @@ TEST(translation, keeps_avx512_encodings) {
   expect_whole(run_subject({"vectors", "avx512"}));
 }
 
-TEST(translation, steps_through_restartable_sequences_and_keeps_them_atomic) {
-  const summary seen = run_subject({"restartable"});
-  expect_whole(seen, seen.branches);
-  constexpr std::uint64_t commits = 60;
+TEST(translation, keeps_restartable_sequences_atomic) {
+  expect_whole(run_subject({"restartable", "20000"}));
+  expect_whole(run_subject({"restartable", "20"}, {.source = source_kind::step}), UINT64_MAX);
+}
+
+TEST(translation, steps_all_restartable_sequences_once_one_has_no_copy) {
+  const summary seen = run_subject({"restartable", "20", "calls"});
+  expect_whole(seen, UINT64_MAX);
   constexpr std::uint64_t instructions_each = 11;
-  EXPECT_GE(seen.single_steps, commits * instructions_each);
-  expect_whole(run_subject({"restartable"}, {.source = source_kind::step}), UINT64_MAX);
+  EXPECT_GE(seen.single_steps, 20 * instructions_each);
 }
 
 TEST(translation, finds_a_restartable_sequence_that_is_announced_in_another_region) {

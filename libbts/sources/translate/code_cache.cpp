@@ -140,6 +140,28 @@ void code_cache::invalidate_around(offset at) {
   if (!is_in_shared_cache(at) && own_.invalidate_around(at)) ++version_;
 }
 
+// The copy is the process's own, so the image that holds the sequence is no longer shared.
+bool code_cache::add_sequence(const announced_sequence& original) {
+  const code_area* area = space_.code.find(original.store);
+  if (has_given_up_sequences_ || area == nullptr || area->can_change) return false;
+  invalidate({original.store, original.store + 1});
+  process_code code(space_, *area, breakpoints_, original.signature);
+  return own_.add_sequence(code, routines_, original);
+}
+
+void code_cache::give_up_sequences() {
+  has_given_up_sequences_ = true;
+  for (const sequence_copy& copy : own_.sequences()) invalidate_around(copy.start);
+}
+
+const sequence_copy* code_cache::sequence_at(std::uint64_t address) const {
+  if (!memory_.code_range().contains(address)) return nullptr;
+  const offset at = memory_.offset_of(address);
+  const auto copies = own_.sequences();
+  const auto found = std::ranges::upper_bound(copies, at, {}, &sequence_copy::committed);
+  return found != copies.end() && found->abort_trap <= at ? &*found : nullptr;
+}
+
 void code_cache::stop_sharing() {
   if (bindings_ && bindings_->close()) ++version_;
 }

@@ -38,6 +38,13 @@ class code_cache {
   void invalidate_around(offset at);
   // Translated code traps at a breakpoint until the cache is told that it is gone.
   void set_breakpoint(std::uint64_t address, bool present);
+  // Has a restartable sequence run in the cache from now on. False if it can't.
+  bool add_sequence(const announced_sequence& original);
+  // Kills the copies of all, and refuses new ones.
+  void give_up_sequences();
+  [[nodiscard]] bool has_given_up_sequences() const { return has_given_up_sequences_; }
+  // The copy that this address is in, from its abort trap to its commit; or null.
+  [[nodiscard]] const sequence_copy* sequence_at(std::uint64_t address) const;
   // From here on it runs only its own code.
   void stop_sharing();
 
@@ -67,6 +74,7 @@ class code_cache {
   std::optional<image_bindings> bindings_;  // If the arena has the shared cache.
   std::set<std::uint64_t> breakpoints_;
   std::uint64_t version_ = 0;
+  bool has_given_up_sequences_ = false;
 };
 
 }  // namespace bts::translate

@@ -25,9 +25,9 @@ class change_guard {
 };
 
 // The kernel can't see a restartable sequence that runs in the cache, so the store that announces
-// one must be left to the tracer, which then steps through it. A store is checked for that if it
-// goes through fs, if it stores what could be the address of a descriptor or comes too soon after
-// the start of a region to tell, or if the code around it holds an abort signature.
+// one must call the tracer, which makes a sequence_copy or steps through it. A store is checked for
+// that if it goes through fs, if it stores what could be the address of a descriptor or comes too
+// soon after the start of a region to tell, or if the code around it holds an abort signature.
 class rseq_watch {
  public:
   rseq_watch(assembler& out, relocator& plain, bool near_signature)

@@ -174,6 +174,7 @@ struct control_block {
 
   alignas(64) gate_frame call;
   signal_notes signals;
+  std::uint32_t sequence_progress;  // See sequence_emitter.hpp.
 };
 
 // As the gate logs a call that is_noteworthy().

@@ -26,6 +26,8 @@ class region_emitter {
   void emit_adapter(std::uint64_t target, std::optional<way> by);
 
  private:
+  friend class sequence_emitter;
+
   // How control can reach the code that is emitted next.
   enum class inflow { none, straight, landing };
   struct thunk {

@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "sources/translate/region_emitter.hpp"
+#include "sources/translate/sequence_emitter.hpp"
 
 namespace bts::translate {
 namespace {
@@ -47,6 +47,7 @@ void region_store::reset(offset start, offset end,
   live_regions_.clear();
   points_.clear();
   links_.clear();
+  sequences_.clear();
   bytes_ = end - start;
   code_end_ = start;
   nodes_start_ = end;
@@ -124,6 +125,37 @@ bool region_store::add_region(code_source& code, const fixed_routines& routines,
   emitted_.clear();
   region_emitter(out, routines, *this, emitted_)
       .emit(plan_, code.can_change, came_indirectly(came_by) ? root : 0);
+  enlist_planned(out);
+  return true;
+}
+
+// Its descriptor lies before the region, where it outlasts the region's death.
+bool region_store::add_sequence(code_source& code, const fixed_routines& routines,
+                                const announced_sequence& original) {
+  constexpr std::uint32_t descriptor_bytes = 32;
+  const auto is_outside = [&](std::uint64_t pc) {
+    return pc < original.store || pc >= original.section.end;
+  };
+  if (is_full()) return false;
+  plan_.build(code, original.store, {region_budget(), is_outside, [](auto&) { return false; }});
+  const offset descriptor = code_end_ + -bytes_before(code_end_) % descriptor_bytes;
+  assembler out(memory_, descriptor + descriptor_bytes, points_);
+  emitted_.clear();
+  region_emitter general(out, routines, *this, emitted_);
+  sequence_emitter emitter(general, memory_, plan_, original);
+  if (!emitter.is_possible()) return false;
+
+  code_end_ = out.here();
+  plan_.find(original.store)->continued_at = true;
+  sequences_.push_back(emitter.emit(descriptor));
+  // Nothing may come into it but by the store.
+  for (planned_instruction* planned : std::span(plan_.instructions()).subspan(1))
+    planned->jumped_to = planned->continued_at = false;
+  enlist_planned(out);
+  return true;
+}
+
+void region_store::enlist_planned(const assembler& out) {
   region& made = close_region(out);
   live_regions_.push_back({plan_.extent(), static_cast<std::uint32_t>(regions_.size() - 1)});
 
@@ -137,7 +169,6 @@ bool region_store::add_region(code_source& code, const fixed_routines& routines,
   }
   connect(made);
   for (const std::uint64_t address : made.entries) relink(entries_[address]);
-  return true;
 }
 
 // An adapter holds nothing of the program's code and reaches it by a link, so it never goes stale.

@@ -9,6 +9,7 @@
 #include "sources/translate/edge_table.hpp"
 #include "sources/translate/mailbox.hpp"
 #include "sources/translate/region_plan.hpp"
+#include "sources/translate/sequence_copy.hpp"
 #include "sources/translate/syscall_gate.hpp"
 #include "sources/translate/target_lookup.hpp"
 
@@ -98,6 +99,11 @@ class region_store {
 
   // Null if it has no room for what is missing, or the source has failed.
   const entry* translate(code_source& code, const fixed_routines& routines, request wanted);
+  // Gives a restartable sequence its region. No other may hold its store. False if it can't.
+  bool add_sequence(code_source& code, const fixed_routines& routines,
+                    const announced_sequence& original);
+  // In the order of their offsets, dead ones included.
+  [[nodiscard]] std::span<const sequence_copy> sequences() const { return sequences_; }
   // Both return whether code has died.
   bool invalidate(address_range range);
   bool invalidate_around(offset at);
@@ -131,6 +137,7 @@ class region_store {
 
   [[nodiscard]] std::size_t region_budget() const;
   bool add_region(code_source& code, const fixed_routines& routines, request wanted);
+  void enlist_planned(const assembler& out);
   void add_adapter(const code_source& code, const fixed_routines& routines, std::uint64_t target,
                    std::optional<way> by);
   region& close_region(const assembler& out);
@@ -153,6 +160,7 @@ class region_store {
   std::vector<live_region> live_regions_;
   std::vector<point> points_;
   std::vector<stored_link> links_;
+  std::vector<sequence_copy> sequences_;
 };
 
 }  // namespace bts::translate

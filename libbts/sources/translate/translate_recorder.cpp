@@ -85,6 +85,8 @@ class translate_recorder final : public recorder {
   result<void> resume_in_cache(const registers& in_cache, int signal);
   void end_watched_call();
   void consider_detour();
+  bool translate_sequence(const departure& left);
+  void step_all_sequences();
   stop_owner leave_cache();
   void serve_trap(const recovered& found, std::uint64_t address);
 
@@ -97,7 +99,8 @@ class translate_recorder final : public recorder {
   signal_passage signals_;
   int signal_due_for_detour_ = 0;
   bool holds_up_detour_ = false;  // See handler_detour::make_way_for().
-  bool handed_over_ = false;      // To stepping, until the next exec.
+  bool has_faulted_in_sequence_ = false;
+  bool handed_over_ = false;  // To stepping, until the next exec.
   bool& in_cache_ = thread_.is_in_source_code;
   std::uint64_t entered_version_ = 0;  // Of the cache.
   std::uint64_t own_gs_base_ = 0;
@@ -156,6 +159,8 @@ result<void> translate_recorder::run(run_mode mode) {
     thread_.change_source(joined ? source_kind::translate : source_kind::step);
     if (!joined) thread_.explain_stepping(joined.error().message);
   }
+  if (std::exchange(has_faulted_in_sequence_, false) || native_.rseq().inside())
+    step_all_sequences();
   if (!space_) {
     if (thread_.space->extension) thread_.space->extension->stand_aside(thread_);
     return native_.run(mode);
@@ -164,11 +169,34 @@ result<void> translate_recorder::run(run_mode mode) {
     thread_.explain_stepping(
         "its GS base lies outside user space, and ptrace could not put it back");
   }
-  if (mode == run_mode::one_instruction || left.must_step || !can_use_cache() ||
-      native_.rseq().inside()) {
+  if (mode == run_mode::one_instruction || !can_use_cache() || native_.rseq().inside())
     return step_natively();
-  }
+  if (left.must_step) return translate_sequence(left) ? run_in_cache({}) : step_natively();
   return run_in_cache(left);
+}
+
+// A store that traps in a copy has not done what it did when that was made.
+bool translate_recorder::translate_sequence(const departure& left) {
+  code_cache& cache = space_->cache();
+  if (left.state != stage::native || cache.has_given_up_sequences() ||
+      cache.sequence_at(left.in_cache.rip) != nullptr || !thread_.space->watchpoints.empty()) {
+    return false;
+  }
+  const instruction* store = native_.fetch();
+  const auto found = store != nullptr
+                         ? find_announced_sequence(thread_, *store, native_.rseq().signature())
+                         : std::nullopt;
+  if (!found) return false;
+  space_->make_room(thread_);
+  return cache.add_sequence(*found);
+}
+
+// A sequence that is stepped is atomic only among those that are stepped too.
+void translate_recorder::step_all_sequences() {
+  auto* space = static_cast<space_translation*>(thread_.space->extension.get());
+  if (space == nullptr || space->cache().has_given_up_sequences()) return;
+  thread_.halt_others();
+  space->cache().give_up_sequences();
 }
 
 result<void> translate_recorder::step_natively() {
@@ -344,8 +372,17 @@ stop_owner translate_recorder::leave_cache() {
     follow_gate(stage::before);
     return stop_owner::program;
   }
+  const offset at = space_->memory().offset_of(regs.rip);
+  const sequence_copy* sequence = cache.sequence_at(regs.rip);
+  if (sequence != nullptr && !sequence->is_interrupted_at(at)) sequence = nullptr;
+  if (sequence != nullptr)
+    regs.rip = space_->memory().address(sequence->point_for(at, buffer_->control()));
   const recovered found = recover(regs, space_->memory(), cache, *buffer_, thread_.space->memory);
   follow_gate(found.state);
+  withdraw_announcement(thread_, buffer_->control(), native_.rseq().announcement_address(),
+                        space_->memory().range());
+  // The stop has taken the thread off its processor, which aborts a sequence.
+  if (sequence != nullptr && task.last_stop() != stop_kind::exiting) sequence->abort(thread_);
 
   siginfo_t info = task.signal_info();
   if (task.last_stop() != stop_kind::signal || !task.faulted()) return stop_owner::program;
@@ -375,6 +412,11 @@ stop_owner translate_recorder::leave_cache() {
 
   regs.eflags &= ~resume_flag;
   if (found.state == stage::handler_left) return stop_owner::source;
+  if (sequence != nullptr) {
+    // If the fault is the program's, it comes again when the sequence is retried, and stepped.
+    has_faulted_in_sequence_ = !cache.has_trap_at(in_cache.rip) && buffer_->pending() != nullptr;
+    return stop_owner::source;
+  }
   departure_ = {found.state, found.must_step, false, in_cache, found.at};
   if (found.state > stage::filtered && is_in_gate(found.state)) return stop_owner::source;
   if (cache.has_trap_at(in_cache.rip)) {
