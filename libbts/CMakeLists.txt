@@ -13,7 +13,7 @@ set(cxx_standard $<$<BOOL:$<CXX_COMPILER_ID>>:cxx_std_20>)
 
 # In the order in which they build on each other. Each adds its object files to `objects`.
 include(${PROJECT_SOURCE_DIR}/cmake/layers.cmake)
-foreach(layer support records x86 process maps sources session file symbols analysis export capi)
+foreach(layer support records x86 process maps sources session file symbols triggers analysis export capi)
   add_subdirectory(${layer})
   list(APPEND objects $<TARGET_OBJECTS:bts_${layer}>)
 endforeach()

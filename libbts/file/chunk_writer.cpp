@@ -51,8 +51,8 @@ result<void> chunk_writer::seal() {
   return {};
 }
 
-result<chunk_writer> chunk_writer::duplicate() const {
-  chunk_writer copy(BTS_TRY(file_.duplicate()));
+result<chunk_writer> chunk_writer::duplicate(const std::optional<std::string>& path) const {
+  chunk_writer copy(BTS_TRY(file_.duplicate(path)));
   copy.file_id_ = file_id_;
   copy.next_serial_ = next_serial_;
   copy.last_index_ = last_index_;

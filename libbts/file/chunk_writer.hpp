@@ -5,7 +5,9 @@
 #include <zstd.h>
 
 #include <memory>
+#include <optional>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "file/format.hpp"
@@ -27,7 +29,7 @@ class chunk_writer {
   // Writes an index and an end chunk.
   result<void> seal();
   // See output_file::duplicate().
-  [[nodiscard]] result<chunk_writer> duplicate() const;
+  [[nodiscard]] result<chunk_writer> duplicate(const std::optional<std::string>& path) const;
 
   output_file& file() { return file_; }
 

@@ -175,6 +175,12 @@ void fields(auto& io, any_of<output_piece> auto& piece) {
   io(piece.thread, piece.sequence, piece.order, piece.descriptor, piece.size, piece.text);
 }
 
+void fields(auto& io, any_of<fired_trigger> auto& fired) {
+  io.choice(fired.kind, trigger_kind::request);
+  io(fired.number, fired.thread, fired.sequence, fired.text, fired.address, fired.time_ns,
+     fired.duration_ns, fired.held_ns, fired.limit_ns);
+}
+
 void fields(auto& io, any_of<thread_evidence> auto& evidence) {
   io.shared(evidence.process);
   io.nested(evidence.stack);
@@ -182,6 +188,7 @@ void fields(auto& io, any_of<thread_evidence> auto& evidence) {
   io.list(evidence.failed_calls);
   io.list(evidence.output);
   io.nested(evidence.announcement);
+  io.nested(evidence.trigger);
 }
 
 }  // namespace bts::file

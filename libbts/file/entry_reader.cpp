@@ -225,6 +225,7 @@ bool entry_reader::read_evidence(field_reader& in) {
     in.require(in.ok() && kept.fault->thread == thread);
   const auto& [stack, records] = evidence.announcement;
   in.require(records.empty() || (stack && records.range().total == stack->sequence));
+  in.require(!evidence.trigger || evidence.trigger->thread == thread);
   if (in.ok()) out_->evidence[thread] = std::move(evidence);
   return in.ok();
 }

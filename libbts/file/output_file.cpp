@@ -173,11 +173,12 @@ result<void> output_file::copy_to(int fd) const {
   return {};
 }
 
-result<output_file> output_file::duplicate() const {
-  if (published_)
+result<output_file> output_file::duplicate(const std::optional<std::string>& path) const {
+  const bool can_be_read = (fcntl(fd_.get(), F_GETFL) & O_ACCMODE) == O_RDWR;
+  if (path ? !can_be_read : published_)
     return make_error(error_code::unsupported, "cannot write a second trace to " + path_,
                       "write to a regular file");
-  output_file copy = BTS_TRY(create(path_));
+  output_file copy = BTS_TRY(create(path.value_or(path_)));
   BTS_TRY(copy_to(copy.fd_.get()));
   copy.size_ = size_;
   return copy;

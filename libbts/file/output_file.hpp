@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 
 #include <bts/error.hpp>
@@ -25,8 +26,8 @@ class output_file {
   result<void> publish();
   // Some file systems report a full disk only now.
   result<void> close();
-  // Another unpublished file for the same path, with the same bytes so far.
-  [[nodiscard]] result<output_file> duplicate() const;
+  // Another unpublished file with the same bytes so far, by default for the same path.
+  [[nodiscard]] result<output_file> duplicate(const std::optional<std::string>& path) const;
 
   [[nodiscard]] std::uint64_t size() const { return size_; }
 

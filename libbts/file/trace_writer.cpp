@@ -155,9 +155,9 @@ class trace_writer::implementation {
     return chunks_.seal();
   }
 
-  result<std::unique_ptr<implementation>> duplicate() {
+  result<std::unique_ptr<implementation>> duplicate(const std::optional<std::string>& path) {
     BTS_TRY(attempt([this] { return release_blocks_over(0); }));
-    auto copy = std::make_unique<implementation>(BTS_TRY(chunks_.duplicate()));
+    auto copy = std::make_unique<implementation>(BTS_TRY(chunks_.duplicate(path)));
     copy->entries_ = entries_;
     copy->saved_ = saved_;
     copy->records_written_ = records_written_;
@@ -332,7 +332,11 @@ result<void> trace_writer::finish() {
 }
 
 result<trace_writer> trace_writer::duplicate() {
-  return trace_writer(BTS_TRY(state_->duplicate()));
+  return trace_writer(BTS_TRY(state_->duplicate(std::nullopt)));
+}
+
+result<trace_writer> trace_writer::duplicate(const std::string& path) {
+  return trace_writer(BTS_TRY(state_->duplicate(path)));
 }
 
 result<void> trace_writer::status() const {

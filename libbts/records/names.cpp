@@ -4,6 +4,7 @@
 #include <bts/record.hpp>
 #include <bts/source.hpp>
 #include <bts/time.hpp>
+#include <bts/trigger.hpp>
 
 namespace bts {
 namespace {
@@ -44,6 +45,10 @@ std::optional<source_kind> parse_source(std::string_view text) {
     if (text == name(source)) return source;
   }
   return std::nullopt;
+}
+
+std::string_view name(trigger_kind kind) {
+  return pick(kind, {"unknown", "call", "reach", "slow_call", "request"});
 }
 
 }  // namespace bts

@@ -8,6 +8,7 @@
 
 #include <bts/evidence.hpp>
 #include <bts/time.hpp>
+#include <bts/trigger.hpp>
 
 namespace bts {
 
@@ -32,9 +33,10 @@ struct thread_evidence {
   std::vector<kept_fault> faults;
   std::vector<std::shared_ptr<const failed_call>> failed_calls;
   std::vector<std::shared_ptr<const output_piece>> output;
-  std::function<thread_times()> times;  // As they are now. May be empty.
-  kept_announcement announcement;       // The latest.
-  bool streams_times = false;           // The session's sink has been given them.
+  std::function<thread_times()> times;           // As they are now. May be empty.
+  kept_announcement announcement;                // The latest.
+  std::shared_ptr<const fired_trigger> trigger;  // While the thread is stopped for one.
+  bool streams_times = false;                    // The session's sink has been given them.
 };
 
 // A longer chain of parents is broken, since freeing it takes a stack frame for each.

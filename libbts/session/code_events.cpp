@@ -35,6 +35,7 @@ code_tracker::listener code_events::make_listener(address_space& space) {
     for (traced_thread* thread : space.threads) {
       thread->add_event(code_mapped{mapping, change_began(state_of(thread))});
     }
+    context_.triggers.code_mapped(space, *mapping);
     tell_change(space, {0, mapping->start, mapping->end, mapping});
   };
   listener.unmapped = [this, &space](const auto& mapping, address_range range) {
@@ -42,6 +43,7 @@ code_tracker::listener code_events::make_listener(address_space& space) {
     for (traced_thread* thread : space.threads) {
       thread->add_event(code_unmapped{range.start, range.end, change_began(state_of(thread)), by});
     }
+    space.tripwires.remove(range);
     tell_change(space, {0, range.start, range.end, nullptr});
     note_unloading(space, {mapping}, {range.start, range.end, 0, by});
   };

@@ -2,6 +2,9 @@
 // Gathers the evidence of one thread; see <bts/evidence.hpp>. The session tells it what happens.
 #pragma once
 
+#include <memory>
+#include <utility>
+
 #include "records/thread_evidence.hpp"
 #include "session/fault_keeper.hpp"
 #include "sources/finished_syscall.hpp"
@@ -41,6 +44,11 @@ class evidence_keeper {
   bool save_stack_if_asleep(recorder& records);
   // The thread has run on since the last checkpoint.
   void drop_stack() { kept_.stack = nullptr; }
+
+  // Returns the one that it had.
+  std::shared_ptr<const fired_trigger> set_trigger(std::shared_ptr<const fired_trigger> fired) {
+    return std::exchange(kept_.trigger, std::move(fired));
+  }
 
   void note_syscall(const finished_syscall& call);
   // The thread is stopped, with the program's own registers, just after it has announced a failure.

@@ -276,6 +276,7 @@ void lifecycle::copy_space(const thread_state& parent, thread_state& child) {
   child.space->unloaded = original.unloaded;
   child.space->memory.add_thread(child.task);
   clear_breakpoints(parent, child.space->memory, child.info.pid);
+  child.space->tripwires.inherit(original.tripwires);
 }
 
 void lifecycle::let_go(const thread_state& parent, tracee child) {

@@ -12,6 +12,8 @@ result<void> run_control::resume(run_mode mode, int signal) {
   }
   thread_.enter(thread_phase::held);
   mode_ = mode;
+  if (const auto fired = thread_.evidence.set_trigger(nullptr))
+    thread_.triggers().note_resumed(*fired);
   if (thread_.is_recorded()) thread_.recording->paused(false);
   if (signal == 0) return go();
   // A debugger that signals a thread at a breakpoint expects to meet it again after the handler.
@@ -55,11 +57,23 @@ handled run_control::proceed() {
     return thread_.catcher.report_return();
   } else if (interrupt_wanted_) {
     return pause(stop_reason::interrupted);
-  } else if (thread_.task.last_stop() != stop_kind::group_stop && must_report_breakpoint()) {
-    return pause(stop_reason::breakpoint);
+  } else if (thread_.task.last_stop() != stop_kind::group_stop && has_breakpoint_here()) {
+    if (const auto reason = meet_breakpoint()) return pause(*reason);
   }
   BTS_TRY(go());
   return std::nullopt;
+}
+
+// The caller's own breakpoint is reported as that, even if a trigger fires there too.
+std::optional<stop_reason> run_control::meet_breakpoint() {
+  const bool is_new = std::exchange(reported_breakpoint_, here()) != here();
+  const tripwire* wire = thread_.space->tripwires.find(thread_.task.pc());
+  const bool is_callers = wire == nullptr || wire->is_breakpoint_too;
+  const auto fired = thread_.triggers().pass(thread_, is_new);
+  thread_.evidence.set_trigger(fired);
+  if (is_new && is_callers) return stop_reason::breakpoint;
+  if (!has_breakpoint_here()) reported_breakpoint_ = {};
+  return fired ? std::optional(stop_reason::triggered) : std::nullopt;
 }
 
 result<void> run_control::deliver(int signal) {

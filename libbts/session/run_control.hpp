@@ -63,6 +63,8 @@ class run_control {
   [[nodiscard]] frame_position here() const;
   [[nodiscard]] bool has_breakpoint_here() const;
   [[nodiscard]] bool must_report_breakpoint() const;
+  // Does what a tripwire is there for. Returns why the caller is to see a stop, if it is.
+  std::optional<stop_reason> meet_breakpoint();
   result<void> go();
   result<void> bounce(int signal = 0);
 

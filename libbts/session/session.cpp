@@ -13,17 +13,6 @@
 #include "x86/vector_state.hpp"
 
 namespace bts {
-namespace {
-
-// A running thread takes up new watchpoints, and guards its signal mask against traps, only at a
-// stop.
-void stop_briefly(const address_space& space) {
-  for (traced_thread* thread : space.threads) {
-    if (state_of(thread).phase() == thread_phase::running) (void)thread->task.interrupt();
-  }
-}
-
-}  // namespace
 
 // The parts of a session, each after those that it uses.
 class session::implementation {
@@ -275,6 +264,19 @@ result<void> session::record_only(std::vector<std::string> patterns) {
   return state_->life.record_only(std::move(patterns));
 }
 
+result<void> session::follow_triggers(trigger_plan plan) {
+  BTS_TRY(state_->check_caller());
+  state_->context.triggers.follow(std::move(plan));
+  std::set<address_space*> spaces;
+  for (const auto& [tid, thread] : state_->table.live()) {
+    if (thread->is_left_out() || !spaces.insert(thread->space.get()).second) continue;
+    thread->space->tripwires.remove(all_addresses);
+    for (const auto& mapping : thread->space->code.mappings())
+      state_->context.triggers.code_mapped(*thread->space, *mapping);
+  }
+  return {};
+}
+
 void session::let_children_go() {
   state_->context.follows_children = false;
 }
@@ -363,6 +365,7 @@ result<void> session::add_breakpoint(pid_t tid, std::uint64_t address) {
   }
   if (space.breakpoints.empty() && space.runs_in_place) stop_briefly(space);
   BTS_TRY(space.breakpoints.add(address));
+  space.tripwires.share_with_breakpoint(address, true);
   if (space.extension) space.extension->breakpoint_added(address);
   return {};
 }
@@ -371,6 +374,12 @@ result<void> session::add_breakpoint(pid_t tid, std::uint64_t address) {
 // every stop, only to add them again.
 result<void> session::remove_breakpoint(pid_t tid, std::uint64_t address) {
   address_space& space = *BTS_TRY(state_->live_thread(tid))->space;
+  if (const tripwire* wire = space.tripwires.find(address)) {
+    if (!wire->is_breakpoint_too)
+      return make_error(error_code::not_found, "there is no breakpoint at " + hex(address));
+    space.tripwires.share_with_breakpoint(address, false);
+    return {};
+  }
   for (traced_thread* thread : space.threads)
     state_of(thread).control.forget_breakpoint_at(address);
   return space.breakpoints.remove(address);

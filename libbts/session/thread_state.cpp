@@ -12,6 +12,12 @@ void session_context::tell(notice::level severity, std::string text) const {
   if (options.on_notice) options.on_notice({severity, std::move(text)});
 }
 
+void stop_briefly(const address_space& space) {
+  for (traced_thread* thread : space.threads) {
+    if (state_of(thread).phase() == thread_phase::running) (void)thread->task.interrupt();
+  }
+}
+
 void thread_state::add_event(decltype(event::what) what) {
   if (is_left_out_) {
     // With no records, nothing says how it got to an address.

@@ -11,6 +11,7 @@
 #include "session/signal_delivery.hpp"
 #include "session/syscall_catcher.hpp"
 #include "session/syscall_follower.hpp"
+#include "session/trigger_control.hpp"
 #include "sources/stepper.hpp"
 #include "sources/time/thread_clock.hpp"
 
@@ -50,6 +51,7 @@ struct session_context {
   std::optional<error> shortage;
   output_keeping output;
   timekeeping time;
+  trigger_control triggers;
 
   void tell(notice::level severity, std::string text) const;
 };
@@ -107,6 +109,8 @@ class thread_state final : public traced_thread {
   // Its call to ptrace has failed because we trace the thread that it wanted.
   void explain_ptrace_failure();
 
+  trigger_control& triggers() { return context_.triggers; }
+
   // Tells the sink how the thread is described now.
   void announce() const;
   // Asks the kernel for its name. True if that has changed.
@@ -136,6 +140,10 @@ class thread_state final : public traced_thread {
   // halt_others() has examined this wait status, which is still to be reaped.
   std::optional<std::pair<int, stop_owner>> examined_early_;
 };
+
+// A running thread takes up new watchpoints, and guards its signal mask against traps, only at a
+// stop.
+void stop_briefly(const address_space& space);
 
 // Every thread of a session is a thread_state.
 inline thread_state& state_of(traced_thread* thread) {

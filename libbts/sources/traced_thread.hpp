@@ -15,6 +15,7 @@
 #include "process/syscall_effects.hpp"
 #include "process/watchpoints.hpp"
 #include "sources/finished_syscall.hpp"
+#include "sources/tripwires.hpp"
 
 namespace bts {
 
@@ -48,6 +49,7 @@ struct address_space {
   bool runs_in_place;  // The module records its threads; see bts::runs_in_place().
   process_memory memory;
   breakpoint_table breakpoints;
+  tripwire_table tripwires{*this};
   watchpoint_set watchpoints;
   code_tracker code;
   // The libraries last unloaded, oldest first: a thread that starts later may still call into them.

@@ -96,6 +96,12 @@ std::optional<std::uint64_t> code_module::address_in(const code_mapping& mapping
   return std::nullopt;
 }
 
+bool code_module::keeps_goroutine_in_register(std::uint64_t elf_address) const {
+  if (!go_table_ || binary_->is_32_bit()) return false;
+  const std::vector<source_frame> frames = go_table_->source_frames(elf_address);
+  return !frames.empty() && frames.back().file.ends_with(".go");
+}
+
 function_table& code_module::functions() {
   if (!functions_)
     functions_.emplace(*this, binary_, debug_file(), go_table_ ? &*go_table_ : nullptr);

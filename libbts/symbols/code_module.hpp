@@ -40,6 +40,8 @@ class code_module : public module_info {
   const std::vector<source_frame>& source_frames(std::uint64_t elf_address);
   // The same, for a caller that asks about each address once: nothing is kept.
   std::vector<source_frame> read_source_frames(std::uint64_t elf_address);
+  // Whether the code there is compiled from Go for 64 bits, as opposed to C or assembly.
+  [[nodiscard]] bool keeps_goroutine_in_register(std::uint64_t elf_address) const;
   // Null without debug information.
   source_lines* lines();
   // Where `mapping`, which is one of this module's, has the code of an ELF address.

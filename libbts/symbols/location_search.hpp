@@ -22,8 +22,10 @@ class location_search {
 
   [[nodiscard]] const std::string& text() const { return text_; }
   [[nodiscard]] bool is_function() const { return kind_ == kind::function; }
-  // If not, find() gives the same ELF addresses wherever a file is mapped.
-  [[nodiscard]] bool is_address() const { return kind_ == kind::address; }
+  // If not, find() gives the same ELF addresses wherever that file is mapped.
+  [[nodiscard]] bool may_name_address_in(const code_mapping& mapping) const {
+    return kind_ == kind::address && number_ >= mapping.start && number_ < mapping.end;
+  }
 
   // The addresses within `mapping`, which is one of `module`'s, in order.
   std::vector<std::uint64_t> find(code_module& module, const code_mapping& mapping);

@@ -16,6 +16,15 @@ inline std::uint64_t frame_pointer(const registers& regs) {
   return regs.rbp;
 }
 
+// What Go code keeps its goroutine in, since Go 1.17.
+inline std::uint64_t go_goroutine(const registers& regs) {
+  return regs.r14;
+}
+
+inline std::uint64_t accumulator(const registers& regs) {
+  return regs.rax;
+}
+
 // The address of the C library's descriptor of the thread. 0 in a 32-bit program.
 inline std::uint64_t thread_pointer(const registers& regs) {
   return regs.fs_base;

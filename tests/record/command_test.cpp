@@ -53,6 +53,20 @@ TEST_F(recording, names_a_value_that_makes_no_sense) {
   EXPECT_THAT(folder.names(), IsEmpty());
 }
 
+TEST_F(recording, takes_short_options_that_are_joined) {
+  for (const words& options : {words{"-qo", path}, {"-qo" + path}, {"-o" + path, "-q"}}) {
+    for (const words& program : {words{subject}, {"--", subject}}) {
+      words command{tool, "record"};
+      for (const words& part : {options, program})
+        command.insert(command.end(), part.begin(), part.end());
+      const ending ended = run(command, "q");
+      EXPECT_EQ(ended.status, quit_status) << ended.err;
+      EXPECT_EQ(unlink(path.c_str()), 0);
+    }
+  }
+  EXPECT_THAT(run({tool, "record", "-qp", "12x"}).err, HasSubstr("'12x' is not a process"));
+}
+
 TEST_F(recording, refuses_options_that_contradict) {
   for (const words& rest : {words{},
                             {"--"},

@@ -61,6 +61,21 @@ const option* command_line::find(const std::string& word) const {
   return nullptr;
 }
 
+// Short options may be joined, as in -qo FILE. The first that takes a value takes the rest of the
+// word, if there is any.
+bool command_line::takes_next_word(const std::string& word) const {
+  if (!word.starts_with('-')) return false;
+  if (word.starts_with("--")) {
+    const option* known = find(word);
+    return known && !known->value_name.empty() && word.find('=') == std::string::npos;
+  }
+  for (std::size_t at = 1; at < word.size(); ++at) {
+    const option* known = find({'-', word[at]});
+    if (!known || !known->value_name.empty()) return known && at + 1 == word.size();
+  }
+  return false;
+}
+
 // Words that are meant for another program never reach CLI11, which would reinterpret some.
 std::vector<std::string> command_line::take_foreign_words(const std::vector<std::string>& words) {
   if (!declared_.command_) return words;
@@ -76,8 +91,7 @@ std::vector<std::string> command_line::take_foreign_words(const std::vector<std:
     }
     if (!is_option && positionals-- == 0) break;
     own.push_back(*word);
-    const bool value_follows = known && !known->value_name.empty() && word->find('=') == word->npos;
-    if (value_follows && word + 1 != words.end()) own.push_back(*++word);
+    if (takes_next_word(*word) && word + 1 != words.end()) own.push_back(*++word);
   }
   if (word != words.end() && *word == "--") ++word;
   declared_.command_->assign(word, words.end());

@@ -22,6 +22,7 @@ class command_line {
 
  private:
   [[nodiscard]] const option* find(const std::string& word) const;
+  [[nodiscard]] bool takes_next_word(const std::string& word) const;
   std::vector<std::string> take_foreign_words(const std::vector<std::string>& words);
 
   subcommand_entry entry_;

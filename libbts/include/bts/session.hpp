@@ -21,6 +21,8 @@
 
 namespace bts {
 
+struct trigger_plan;
+
 enum class stop_reason {
   signal,       // `signal` is about to be delivered: pass it to resume(), or drop it.
   breakpoint,   // The program counter is the breakpoint's address.
@@ -36,6 +38,7 @@ enum class stop_reason {
   // See catch_system_calls(). For both, `address` is the call's number.
   system_call_entered,
   system_call_returned,
+  triggered,  // Only after trigger_set::arm(). trigger_of() says what has fired.
 };
 
 // A stop that is the caller's. Unless it exited, the thread stays stopped until it is resumed.
@@ -200,6 +203,8 @@ class BTS_API session final : public trace {
 
  private:
   class BTS_LOCAL implementation;
+  friend class trigger_set;
+  BTS_LOCAL result<void> follow_triggers(trigger_plan plan);
   explicit session(std::unique_ptr<implementation> state);
   std::unique_ptr<implementation> state_;
 };

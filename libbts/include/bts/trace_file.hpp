@@ -95,6 +95,8 @@ class BTS_API trace_writer final : public trace_sink {
   // that later writing leaves alone. unsupported once published, and for a pipe or a device; also
   // fails as status() says, or if the copy can't be written.
   result<trace_writer> duplicate();
+  // The same for another path. That works also once a regular file is published.
+  result<trace_writer> duplicate(const std::string& path);
 
   // The first failure: `system`, permission_denied, not_found or busy, with the errno of the write;
   // or invalid_argument if a thread's records went backwards, a thread was saved twice, an event

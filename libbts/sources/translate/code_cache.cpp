@@ -33,6 +33,9 @@ class process_code final : public code_source {
   [[nodiscard]] bool has_breakpoint(std::uint64_t address) const override {
     return breakpoints_.contains(address);
   }
+  [[nodiscard]] std::optional<inline_tripwire> tripwire_at(std::uint64_t address) const override {
+    return space_.tripwires.find_inline(address);
+  }
 
  private:
   address_space& space_;

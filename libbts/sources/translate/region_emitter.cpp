@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: MIT
 #include "sources/translate/region_emitter.hpp"
 
+#include "sources/translate/tripwire_emitter.hpp"
+
 namespace bts::translate {
 namespace {
 
@@ -54,6 +56,10 @@ void region_emitter::emit(const region_plan& plan, bool can_change, std::uint64_
     }
     emit_entries(planned);
     if (can_change) changes.emit(std::span(instructions).subspan(i));
+    if (plan.tripwire() && plan.tripwire()->address == pc) {
+      emit_tripwire(out_, *plan.tripwire());
+      plain_.r10_clobbered();
+    }
     if (planned.how == treatment::translate) sequences.emit(planned);
     emit_instruction(planned, i + 1 < instructions.size() ? instructions[i + 1] : nullptr);
   }

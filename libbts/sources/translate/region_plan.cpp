@@ -131,7 +131,11 @@ planned_instruction* region_plan::plan_one(std::uint64_t pc) {
   if (pool_.size() == found_.size()) pool_.emplace_back();
   planned_instruction& planned = pool_[found_.size()];
   const auto code = code_at(pc);
-  if (code_->has_breakpoint(pc)) {
+  const bool has_breakpoint = code_->has_breakpoint(pc);
+  const auto wire = has_breakpoint ? code_->tripwire_at(pc) : std::nullopt;
+  if (found_.empty()) tripwire_ = wire;
+  if (wire && !found_.empty()) return nullptr;
+  if (has_breakpoint && !wire) {
     planned.how = treatment::breakpoint;
   } else if (decode(code, pc, false, planned.decoded) && can_translate(planned.decoded)) {
     planned.how = treatment::translate;

@@ -5,9 +5,11 @@
 #include <array>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "sources/translate/assembler.hpp"
+#include "sources/tripwires.hpp"
 #include "x86/instruction.hpp"
 
 namespace bts::translate {
@@ -24,6 +26,11 @@ class code_source {
   // Is told of each instruction that is translated.
   virtual void observe(std::uint64_t /*address*/, std::span<const std::uint8_t> /*code*/) {}
   [[nodiscard]] virtual bool has_breakpoint(std::uint64_t /*address*/) const { return false; }
+  // For such an address: what the translation can do there, in place of a trap.
+  [[nodiscard]] virtual std::optional<inline_tripwire> tripwire_at(
+      std::uint64_t /*address*/) const {
+    return std::nullopt;
+  }
 
   address_range range;
   placement placed;
@@ -100,6 +107,8 @@ class region_plan {
   [[nodiscard]] address_range extent() const;
   // Whether the code lies near an abort handler, and so may hold a restartable sequence.
   [[nodiscard]] bool has_rseq_signature() const { return has_rseq_signature_; }
+  // Only the root can have one.
+  [[nodiscard]] const std::optional<inline_tripwire>& tripwire() const { return tripwire_; }
 
  private:
   void follow(std::uint64_t pc);
@@ -119,6 +128,7 @@ class region_plan {
   std::vector<std::uint16_t> index_;  // Hashed by address: 1 + a place in the pool, or 0.
   code_pages pages_;
   const code_pages::window* window_ = nullptr;  // The last one that this region has used.
+  std::optional<inline_tripwire> tripwire_;
   bool has_rseq_signature_ = false;
 };
 

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "sources/translate/sequence_emitter.hpp"
+#include "sources/translate/tripwire_emitter.hpp"
 
 namespace bts::translate {
 namespace {
@@ -34,7 +35,8 @@ std::size_t region_store::region_budget() const {
 
 bool region_store::is_full() const {
   // Targets that have no code take no room in the cache, but must not pile up for ever either.
-  return nodes_start_ - code_end_ < (region_budget() + 2) * most_bytes_per_instruction ||
+  return nodes_start_ - code_end_ <
+             (region_budget() + 2) * most_bytes_per_instruction + most_tripwire_bytes ||
          entries_.bytes_used() > std::size_t{2} * (bytes_ + bytes_before(cache_start));
 }
 

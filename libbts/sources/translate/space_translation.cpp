@@ -30,6 +30,15 @@ result<thread_buffer*> space_translation::add_thread(traced_thread& thread, reco
               .first->second;
 }
 
+// It takes the room of one more thread.
+void space_translation::share_call_table(traced_thread& thread) {
+  static_assert(sizeof(call_table) <= sizeof(thread_slot));
+  tripwire_table& tripwires = thread.space->tripwires;
+  if (!tripwires.wants_shared_table() || std::exchange(has_offered_call_table_, true)) return;
+  if (const auto slot = memory_->take_slot(thread))
+    tripwires.share_table(*reinterpret_cast<call_table*>(slot->data), slot->address);
+}
+
 void space_translation::make_room(traced_thread& thread) {
   if (!cache_.is_full()) return;
   thread.halt_others();
@@ -82,6 +91,7 @@ void space_translation::withdraw(traced_thread& helper) {
   detour_.end(helper);
   for (auto& [log, buffer] : buffers_) buffer.drain();
   const auto keep_alive = std::move(helper.space->extension);
+  helper.space->tripwires.timer.take_back();
   withdrawn_ = true;
   buffers_.clear();
   memory_->unmap(helper);

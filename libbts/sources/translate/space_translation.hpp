@@ -31,6 +31,8 @@ class space_translation final : public space_extension {
   result<thread_buffer*> add_thread(traced_thread& thread, record_log& log);
   void remove_thread(const record_log& log) { buffers_.erase(&log); }
 
+  // Gives translated code the table of timed calls, if there is one. Without it, tripwires trap.
+  void share_call_table(traced_thread& thread);
   // Makes sure that another region fits.
   void make_room(traced_thread& thread);
   // Whether a system call would map over the arena, or change it.
@@ -59,6 +61,7 @@ class space_translation final : public space_extension {
   handler_detour detour_{memory_->address(cache_.gate().signals().enter_handler)};
   std::map<const record_log*, thread_buffer> buffers_;
   bool withdrawn_ = false;
+  bool has_offered_call_table_ = false;
 };
 
 }  // namespace bts::translate

@@ -172,6 +172,7 @@ result<void> translate_recorder::run(run_mode mode) {
   if (mode == run_mode::one_instruction || !can_use_cache() || native_.rseq().inside())
     return step_natively();
   if (left.must_step) return translate_sequence(left) ? run_in_cache({}) : step_natively();
+  space_->share_call_table(thread_);
   return run_in_cache(left);
 }
 

@@ -10,6 +10,7 @@
 #include "record/recording_loop.hpp"
 #include "record/resources.hpp"
 #include "record/second_process.hpp"
+#include "record/trigger_options.hpp"
 #include "subcommand.hpp"
 #include "support/proc_files.hpp"
 #include "views/report.hpp"
@@ -73,6 +74,7 @@ class record_command final : public subcommand {
         .repeatable();
     options.flag("--no-children", no_children_,
                  "Do not trace the processes that the program starts");
+    triggers_.declare(options);
     options.text("-o,--output", "FILE", path_, "Where to write the trace (btstrace.bts)");
     options.id("-p,--pid", "PID", pid_, "Attach to a running process; Ctrl-C saves and detaches");
     options.flag("-q,--quiet", quiet_, "Print only warnings, errors and the crash report");
@@ -87,6 +89,7 @@ class record_command final : public subcommand {
       return fail({error_code::invalid_argument, fault, "see 'btstrace record --help'"},
                   own_failure);
     plan_.launched = !pid_;
+    plan_.most_snapshots = triggers_.most_snapshots();
     reserves spare;
     auto writer = trace_writer::create(path_);
     if (!writer) return fail(writer.error(), own_failure);
@@ -104,8 +107,11 @@ class record_command final : public subcommand {
     if (no_children_) traced->let_children_go();
     if (const auto chosen = only_.empty() ? result<void>() : traced->record_only(only_); !chosen)
       return fail(chosen.error(), own_failure);
+    if (const auto armed = within_memory([&] { return triggers_.arm(*traced); }); !armed)
+      return fail(armed.error(), own_failure);
     keeper.begin(*traced, pid_ ? read_proc_strings(proc_path(*pid_, "cmdline")) : command_);
     if (pid_) announce_attachment(*traced, splits, messages);
+    if (pid_) triggers_.report_unmatched(messages, true);
     signals.open();
     return record(*traced, keeper, messages);
   }
@@ -119,7 +125,7 @@ class record_command final : public subcommand {
       return "--last " + std::to_string(*last_) + " is not between 1 and " +
              std::to_string(max_ring_records);
     if (path_ == "-") return "-o - is not offered: standard output is the program's";
-    return {};
+    return triggers_.find_misuse(path_);
   }
 
   result<session> start(trace_keeper& keeper, const signal_inbox& signals,
@@ -148,7 +154,7 @@ class record_command final : public subcommand {
     messages.inform("attached to process " + pid + "; Ctrl-C saves and detaches");
   }
 
-  int record(session& traced, trace_keeper& keeper, console& messages) const {
+  int record(session& traced, trace_keeper& keeper, console& messages) {
     recording_loop loop(traced, keeper, messages, plan_);
     const result<void> ran = within_memory([&] { return loop.run(); });
     reserves::release();
@@ -165,6 +171,7 @@ class record_command final : public subcommand {
     if (!only_.empty() && saved && keeper.writer().records_written() == 0)
       messages.warning("no program matched --only, so the trace has no records");
     if (!detached) return fail(detached.error(), own_failure);
+    if (ran) triggers_.report_unmatched(messages, false);
 
     if (keeper.has_seen_failure()) report_on(traced, keeper, static_cast<bool>(saved));
     int status = 0;
@@ -203,6 +210,7 @@ class record_command final : public subcommand {
   std::optional<pid_t> pid_;
   std::vector<std::string> command_;
   recording_plan plan_;
+  trigger_options triggers_;
 };
 
 const registration<record_command> register_record(

@@ -4,6 +4,8 @@
 #include <algorithm>
 #include <utility>
 
+#include <bts/trigger.hpp>
+
 #include "privileges.hpp"
 #include "record/resources.hpp"
 #include "support/proc_files.hpp"
@@ -68,6 +70,9 @@ result<void> recording_loop::serve(const stop& stopped) {
       return resume(stopped.tid, stopped.signal);
     case stop_reason::executed:
       if (const auto loss = privilege_lost_to_tracing(stopped.pid)) console_->warning(*loss);
+      return resume(stopped.tid, 0);
+    case stop_reason::triggered:
+      save_triggered_snapshot();
       return resume(stopped.tid, 0);
     default:
       return resume(stopped.tid, 0);
@@ -144,6 +149,14 @@ void recording_loop::begin_snapshot() {
     if (!thread.ended && proc_status(thread.tid).text("State").starts_with('R') &&
         session_->interrupt(thread.tid))
       awaited_.insert(thread.tid);
+}
+
+void recording_loop::save_triggered_snapshot() {
+  const std::uint64_t number = trigger_of(*session_)->number;
+  if (const auto saved = keeper_->numbered_snapshot(*session_, number); !saved)
+    console_->warning("no snapshot " + std::to_string(number) + ": " + saved.error().text());
+  if (number == plan_.most_snapshots)
+    console_->inform("that was the last snapshot; --max-snapshots allows more");
 }
 
 result<void> recording_loop::end_snapshot() {

@@ -18,6 +18,7 @@ struct recording_plan {
   bool launched = false;
   bool waits_for_descendants = false;
   std::optional<std::chrono::nanoseconds> duration;
+  std::uint64_t most_snapshots = 0;  // That triggers bring about.
 };
 
 struct recording_outcome {
@@ -47,6 +48,7 @@ class recording_loop {
 
   void begin_snapshot();
   result<void> end_snapshot();
+  void save_triggered_snapshot();
 
   session* session_;
   trace_keeper* keeper_;

@@ -3,6 +3,8 @@
 
 #include <sys/wait.h>
 
+#include <bts/trigger_set.hpp>
+
 namespace bts::tool {
 namespace {
 
@@ -88,8 +90,7 @@ void trace_keeper::save_thread(const session& traced, const thread_info& thread,
     out.save(traced, thread);
 }
 
-void trace_keeper::save_the_rest(session& traced, trace_writer& out, const run_info& run) {
-  traced.checkpoint();
+void trace_keeper::save_the_rest(const session& traced, trace_writer& out, const run_info& run) {
   std::set<pid_t> processes;
   for (const thread_info& thread : traced.threads()) {
     if (saved_.contains(thread.id)) continue;
@@ -102,37 +103,53 @@ void trace_keeper::save_the_rest(session& traced, trace_writer& out, const run_i
 }
 
 result<void> trace_keeper::snapshot(session& traced) {
+  traced.checkpoint();
   save_binaries();
+  if (!streams_) return finish_snapshot(traced, BTS_TRY(writer_.duplicate()), path_);
+  save_the_rest(traced, writer_, run_so_far());
+  BTS_TRY(writer_.checkpoint());
+  writer_.describe(run_);
+  announce("wrote a snapshot of ", writer_, path_);
+  return {};
+}
+
+result<void> trace_keeper::numbered_snapshot(session& traced, std::uint64_t number) {
+  traced.checkpoint();
+  save_binaries();
+  const std::string path = snapshot_path(path_, number);
+  return finish_snapshot(traced, BTS_TRY(writer_.duplicate(path)), path);
+}
+
+result<void> trace_keeper::finish_snapshot(const session& traced, trace_writer copy,
+                                           const std::string& path) {
+  save_the_rest(traced, copy, run_so_far());
+  BTS_TRY(copy.finish());
+  announce("wrote a snapshot of ", copy, path);
+  return {};
+}
+
+run_info trace_keeper::run_so_far() const {
   run_info so_far = run_;
   so_far.end = run_end::snapshot;
-  if (streams_) {
-    save_the_rest(traced, writer_, so_far);
-    BTS_TRY(writer_.checkpoint());
-    writer_.describe(run_);
-    announce("wrote a snapshot of ", writer_);
-    return {};
-  }
-  trace_writer copy = BTS_TRY(writer_.duplicate());
-  save_the_rest(traced, copy, so_far);
-  BTS_TRY(copy.finish());
-  announce("wrote a snapshot of ", copy);
-  return {};
+  return so_far;
 }
 
 result<void> trace_keeper::finish(session& traced, std::optional<int> wait_status) {
   run_.source = traced.source();  // An exec may have changed it.
   run_.end = wait_status ? run_end::exited : run_end::detached;
   run_.wait_status = wait_status.value_or(0);
+  traced.checkpoint();
   save_binaries();
   save_the_rest(traced, writer_, run_);
   BTS_TRY(writer_.finish());
-  announce("wrote ", writer_);
+  announce("wrote ", writer_, path_);
   return {};
 }
 
-void trace_keeper::announce(const std::string& verb, const trace_writer& out) {
+void trace_keeper::announce(const std::string& verb, const trace_writer& out,
+                            const std::string& path) {
   console_->inform(verb + describe_amount(out.records_written(), out.bytes_written()) + " to " +
-                   path_);
+                   path);
 }
 
 }  // namespace bts::tool

@@ -34,6 +34,8 @@ class trace_keeper {
   void cut_short(const error& cause);
 
   result<void> snapshot(session& traced);
+  // Into a file of its own, beside the trace.
+  result<void> numbered_snapshot(session& traced, std::uint64_t number);
   // `wait_status` is the program's, unless it runs on.
   result<void> finish(session& traced, std::optional<int> wait_status);
 
@@ -52,8 +54,11 @@ class trace_keeper {
   std::string read_jit_map_of(pid_t pid);
   void save_binaries();
   void save_thread(const session& traced, const thread_info& thread, trace_writer& out) const;
-  void save_the_rest(session& traced, trace_writer& out, const run_info& run);
-  void announce(const std::string& verb, const trace_writer& out);
+  // After session::checkpoint().
+  void save_the_rest(const session& traced, trace_writer& out, const run_info& run);
+  result<void> finish_snapshot(const session& traced, trace_writer copy, const std::string& path);
+  [[nodiscard]] run_info run_so_far() const;
+  void announce(const std::string& verb, const trace_writer& out, const std::string& path);
 
   trace_writer writer_;
   std::string path_;

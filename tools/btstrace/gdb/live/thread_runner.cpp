@@ -104,6 +104,7 @@ void thread_runner::on_stop(const stop& stopped) {
     case stop_reason::executed:
       return hold(which, {.kind = policy_.report_execs ? type::executed : type::stepped});
     case stop_reason::interrupted:
+    case stop_reason::triggered:
     case stop_reason::exited:
       break;
   }
