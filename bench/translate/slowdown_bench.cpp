@@ -24,6 +24,7 @@ constexpr std::size_t long_workloads = 6;
 
 const std::string ring_prefix = BTSTRACE " record --source translate -o ring.bts -- ";
 const std::string all_prefix = BTSTRACE " record --source translate --all -o all.bts -- ";
+const std::string sched_prefix = BTSTRACE " record --source translate --sched -o ring.bts -- ";
 const std::string valgrind_prefix = "valgrind -q --tool=none ";
 // What ptrace itself costs: it stops only for signals, new threads and processes, and exec.
 const std::string strace_prefix = "strace -f --seccomp-bpf -e trace=execve -e signal=none ";
@@ -89,12 +90,13 @@ std::vector<std::pair<std::string, std::string>> read_workloads(
 }
 
 void compare_system_work(const std::vector<std::string>& chosen) {
-  std::puts("workload  native ms   ring ms    ring  strace");
+  std::puts("workload  native ms   ring ms    ring  strace --sched");
   for (const auto& [name, line] : read_workloads("system.tsv", chosen)) {
-    const auto taken = medians({line, ring_prefix + line, strace_prefix + line}, 3);
-    std::printf("%-8s %10.1f %9.1f %7.2f %7.2f\n", name.c_str(), taken[0].seconds * 1000,
+    const auto taken =
+        medians({line, ring_prefix + line, strace_prefix + line, sched_prefix + line}, 3);
+    std::printf("%-8s %10.1f %9.1f %7.2f %7.2f %7.2f\n", name.c_str(), taken[0].seconds * 1000,
                 taken[1].seconds * 1000, taken[1].seconds / taken[0].seconds,
-                taken[2].seconds / taken[0].seconds);
+                taken[2].seconds / taken[0].seconds, taken[3].seconds / taken[0].seconds);
     std::fflush(stdout);
   }
 }

@@ -42,6 +42,10 @@ static void open_to_write(void) {
   close(open("system.tmp", O_WRONLY | O_CREAT, 0600));
 }
 
+static void ask_for_parent(void) {
+  getppid();
+}
+
 static void on_signal(int number) {
   (void)number;
 }
@@ -91,7 +95,8 @@ int main(int count, char** arguments) {
     void (*once)(void);
   } kinds[] = {{"map", map_data},       {"code", make_code},         {"mask", block_signals},
                {"open", open_to_write}, {"signal", take_signal},     {"thread", start_thread},
-               {"fork", start_process}, {"rseq", count_restartably}, {"gs", count_through_gs}};
+               {"fork", start_process}, {"rseq", count_restartably}, {"gs", count_through_gs},
+               {"call", ask_for_parent}};
   static long segment[8];
   syscall(SYS_arch_prctl, ARCH_SET_GS, segment);
   signal(SIGUSR1, on_signal);

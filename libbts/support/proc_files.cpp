@@ -128,6 +128,10 @@ std::uint64_t proc_status::number(std::string_view field, int base) const {
   return to_number(text(field), base);
 }
 
+std::uint64_t proc_status::context_switches() const {
+  return number("voluntary_ctxt_switches") + number("nonvoluntary_ctxt_switches");
+}
+
 char scheduler_state(pid_t tid) {
   const std::string state = stat_field(tid, 3);
   return state.empty() ? 'X' : state.front();
@@ -170,8 +174,7 @@ result<cpu_usage> read_cpu_usage(pid_t tid) {
   const proc_status status(tid);
   if (!status.exists()) return errno_error("can't read the status of a thread", ESRCH);
   cpu_usage usage;
-  usage.context_switches =
-      status.number("voluntary_ctxt_switches") + status.number("nonvoluntary_ctxt_switches");
+  usage.context_switches = status.context_switches();
   if (const auto precise = read_whole_file(proc_path(tid, "schedstat"))) {
     usage.time_ns = to_number(*precise);
   } else {

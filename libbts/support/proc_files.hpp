@@ -33,6 +33,7 @@ class proc_status {
   [[nodiscard]] bool exists() const { return !text_.empty(); }
   [[nodiscard]] std::string_view text(std::string_view field) const;
   [[nodiscard]] std::uint64_t number(std::string_view field, int base = 10) const;
+  [[nodiscard]] std::uint64_t context_switches() const;
 
  private:
   std::string text_;

@@ -33,6 +33,8 @@ class record_log {
   void append(const record& made);
   void store(std::span<const record> oldest_first, std::size_t not_branches);
   void skip(std::uint64_t branches);
+  // So many of those that were stored or skipped as branches were none.
+  void count_as_others(std::uint64_t records) { other_records_ += records; }
 
   sequence_range held();
   void read(sequence_number first, std::span<record> out);

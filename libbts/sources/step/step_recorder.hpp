@@ -18,6 +18,8 @@ class step_recorder final : public recorder {
   const instruction* fetch();
   result<void> step() { return stepper_.step(); }
   record_log& log() { return log_; }
+  // Null without schedule records.
+  switch_watch* switches() { return switches_ ? &*switches_ : nullptr; }
   rseq_guard& rseq() { return rseq_; }
 
   result<void> run(run_mode mode) override;

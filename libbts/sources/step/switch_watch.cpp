@@ -5,6 +5,7 @@
 #include <sys/syscall.h>
 
 #include <cstring>
+#include <utility>
 
 #include "support/address_range.hpp"
 #include "support/monotonic.hpp"
@@ -46,7 +47,11 @@ void switch_watch::paused(bool is_paused) {
 
 void switch_watch::stopped(bool in_call) {
   if (uses_perf()) {
-    drain(in_call);
+    while (const auto away = next_absence()) {
+      log_.append(schedule{away->departed_ns, false, in_call});
+      log_.append(schedule{away->arrived_ns, true, in_call});
+    }
+    if (std::exchange(has_lost_some_, false)) log_.append(gap{gap_reason::schedule_lost});
   } else if (in_call) {
     log_.append(schedule{resumed_at_, false});
     log_.append(schedule{monotonic_ns(), true});
@@ -63,24 +68,31 @@ T switch_watch::load(std::uint64_t position) const {
   return value;
 }
 
-// The last departure is the stop itself, and so is never paired.
-void switch_watch::drain(bool in_call) {
+void switch_watch::forget_the_past() {
+  resumed_at_ = monotonic_ns();
+  while (uses_perf() && next_absence()) {
+  }
+}
+
+// The last departure is a stop itself, and so is never paired.
+std::optional<absence> switch_watch::next_absence() {
   const std::uint64_t head = __atomic_load_n(&buffer_->data_head, __ATOMIC_ACQUIRE);
-  std::uint64_t departed = 0;
-  for (std::uint64_t at = buffer_->data_tail; at < head;) {
+  std::optional<absence> found;
+  std::uint64_t at = buffer_->data_tail;
+  while (at < head && !found) {
     const auto header = load<perf_event_header>(at);
     const auto time = load<std::uint64_t>(at + sizeof header);
     at += header.size;
-    if (header.type == PERF_RECORD_LOST) log_.append(gap{gap_reason::schedule_lost});
+    has_lost_some_ |= header.type == PERF_RECORD_LOST;
     if (header.type != PERF_RECORD_SWITCH) continue;
     if (header.misc & PERF_RECORD_MISC_SWITCH_OUT) {
-      departed = time;
-    } else if (departed > resumed_at_) {
-      log_.append(schedule{departed, false, in_call});
-      log_.append(schedule{time, true, in_call});
+      departed_at_ = time;
+    } else if (departed_at_ > resumed_at_) {
+      found = {std::exchange(departed_at_, 0), time};
     }
   }
-  __atomic_store_n(&buffer_->data_tail, head, __ATOMIC_RELEASE);
+  __atomic_store_n(&buffer_->data_tail, at, __ATOMIC_RELEASE);
+  return found;
 }
 
 }  // namespace bts

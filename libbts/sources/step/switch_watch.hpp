@@ -3,9 +3,17 @@
 
 #include <linux/perf_event.h>
 
+#include <optional>
+
 #include "sources/step/record_log.hpp"
 
 namespace bts {
+
+// A time that a thread spent off its processor.
+struct absence {
+  std::uint64_t departed_ns = 0;
+  std::uint64_t arrived_ns = 0;
+};
 
 // Makes the schedule records of a thread without the module's help.
 //
@@ -24,14 +32,20 @@ class switch_watch {
   // `in_call`: the thread has done nothing but make a system call since it last stopped.
   void stopped(bool in_call);
 
+  // For a source that places the records itself. The thread is stopped, and about to be resumed.
+  void forget_the_past();
+  // The oldest that perf has reported and that has not been taken. The thread may be running.
+  std::optional<absence> next_absence();
+
  private:
-  void drain(bool in_call);
   template <typename T>
   T load(std::uint64_t position) const;
 
   record_log& log_;
   perf_event_mmap_page* buffer_ = nullptr;
   std::uint64_t resumed_at_ = 0;
+  std::uint64_t departed_at_ = 0;
+  bool has_lost_some_ = false;
 };
 
 }  // namespace bts

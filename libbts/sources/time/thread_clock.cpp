@@ -79,6 +79,11 @@ void thread_clock::unwatch_before_call() {
   keeper_->cancel();
 }
 
+cycle_scale thread_clock::scale() {
+  const auto locked = shared_.samples.lock();
+  return shared_.samples.cycles().scale();
+}
+
 void thread_clock::stopped(sequence_number position, stop_owner owner, bool enters_call) {
   {
     const auto locked = shared_.samples.lock();

@@ -9,6 +9,7 @@
 #include "records/time_blocks.hpp"
 #include "sources/source.hpp"
 #include "sources/time/sampler.hpp"
+#include "x86/cycle_clock.hpp"
 
 namespace bts {
 
@@ -40,6 +41,8 @@ class thread_clock {
   void unwatch();
   // The same, and if the probe last saw the thread enter a system call, that was never made.
   void unwatch_before_call();
+  // For counts of the time stamp counter that the thread has taken.
+  [[nodiscard]] cycle_scale scale();
 
   // For the session.
 

@@ -10,6 +10,7 @@
 // emitted instruction changes the flags, but for those of the call gate, which puts them back.
 #pragma once
 
+#include <sys/resource.h>
 #include <sys/stat.h>
 
 #include <cstddef>
@@ -153,6 +154,19 @@ struct signal_notes {
   std::uint64_t has_returned;
 };
 
+// See switch_placer.hpp.
+struct switch_notes {
+  enum class method : std::uint32_t { none, by_count, each_call };
+
+  method how;
+  std::uint64_t end_of_lap;
+  std::uint64_t switches_before;  // The thread's context switches before it entered the cache.
+  std::uint64_t checked_at;       // By the time stamp counter.
+  std::uint64_t wanted, placed;   // Pairs of records, since it entered.
+  std::uint64_t next_position, next_placed;
+  rusage usage;
+};
+
 struct control_block {
   // Of the next free record. Storing it is what makes a branch count.
   std::uint64_t position;
@@ -174,6 +188,7 @@ struct control_block {
 
   alignas(64) gate_frame call;
   signal_notes signals;
+  switch_notes switches;
   std::uint32_t sequence_progress;  // See sequence_emitter.hpp.
 };
 

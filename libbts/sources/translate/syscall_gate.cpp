@@ -11,6 +11,7 @@
 
 #include "sources/announcements.hpp"
 #include "sources/translate/routine.hpp"
+#include "sources/translate/switch_placer.hpp"
 #include "sources/translate/syscall_rules.hpp"
 
 namespace bts::translate {
@@ -35,6 +36,7 @@ class gate_writer : public routine {
 
   offset write() {
     save_registers();
+    emit_switch_check(*this, call_side::before, stop_);
     look_up_rule();
     check_memory_calls();
     check_signal_calls();
@@ -279,7 +281,6 @@ class gate_writer : public routine {
     jrcxz(is_watched);
     mov(byte[rcx], 1);
     L(is_watched);
-    mov(rax, field(BTS_FRAME(result)));
   }
 
   // The kernel sees the program's flags and stack pointer, and leaves those flags in r11.
@@ -299,6 +300,9 @@ class gate_writer : public routine {
     mov(field(BTS_CONTROL(r11)), r11);
     mark(stage::gate_following_up);
     time_end();
+    emit_switch_check(*this, call_side::after, leave_to_tracer_);
+    mov(rax, field(BTS_FRAME(result)));
+    mov(r11, field(BTS_CONTROL(r11)));
     mov(ecx, field32(BTS_FRAME(rule)));
     on_rule(syscall_rule::set_mask, mask_set_);
     cmp(rax, -4095);

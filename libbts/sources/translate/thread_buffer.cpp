@@ -7,6 +7,8 @@
 #include <array>
 #include <atomic>
 
+#include "sources/translate/switch_placer.hpp"
+
 namespace bts::translate {
 namespace {
 
@@ -172,6 +174,11 @@ void thread_buffer::copy_out() {
   if (std::ssize(copied_) / 2 > kept_) drop_copied(copied_.size() - kept_);
 }
 
+std::size_t thread_buffer::expand(std::span<const raw_record> raw, record* out) const {
+  const std::size_t gaps = edges_.expand(raw, out);
+  return gaps > 0 && switches_ != nullptr ? gaps - switches_->fill_in(raw, out) : gaps;
+}
+
 void thread_buffer::drain_copied() {
   log_.skip(std::exchange(dropped_, 0));
   if (copied_.empty()) return;
@@ -179,7 +186,7 @@ void thread_buffer::drain_copied() {
   std::array<record, batch_size> batch;
   for (std::span<const raw_record> raw = copied_; !raw.empty();) {
     const std::size_t count = std::min(raw.size(), batch_size);
-    const std::size_t gaps = edges_.expand(raw.first(count), batch.data());
+    const std::size_t gaps = expand(raw.first(count), batch.data());
     log_.store(std::span(batch).first(count), gaps);
     raw = raw.subspan(count);
   }
@@ -197,7 +204,7 @@ void thread_buffer::read(std::uint64_t first, std::span<record> out) {
       std::min<std::uint64_t>(out.size(), dropped_ - std::min(dropped_, first));
   std::ranges::fill(out.first(lost), gap{gap_reason::overwritten});
   if (lost == out.size()) return;
-  edges_.expand(std::span(copied_).subspan(first + lost - dropped_, out.size() - lost), &out[lost]);
+  expand(std::span(copied_).subspan(first + lost - dropped_, out.size() - lost), &out[lost]);
 }
 
 }  // namespace bts::translate

@@ -12,6 +12,8 @@
 
 namespace bts::translate {
 
+class switch_placer;
+
 // A thread's slot in the arena, and the buffer that it logs branches into.
 //
 // The thread runs a *lap* through the buffer, up to a guard page, and stops there. Its first laps
@@ -33,6 +35,9 @@ class thread_buffer final : public backlog {
   [[nodiscard]] control_block& control() const { return slot_.data->control; }
   [[nodiscard]] syscall_journal& journal() const { return slot_.data->journal; }
   [[nodiscard]] time_journal& times() const { return slot_.data->times; }
+  [[nodiscard]] thread_slot& slot() const { return *slot_.data; }
+  // For a thread that logs schedule records too.
+  void expand_with(switch_placer& switches) { switches_ = &switches; }
   // The last position of the present lap.
   [[nodiscard]] std::uint64_t end_of_lap() const { return address_of(lap_); }
   // The sequence number of the record at a position of the present lap.
@@ -69,12 +74,15 @@ class thread_buffer final : public backlog {
   void start_lap(traced_thread& thread);
   // Moves all that the thread has written, and that anybody can want, to `copied_`.
   void copy_out();
+  // As edge_table::expand().
+  std::size_t expand(std::span<const raw_record> raw, record* out) const;
   void drop_copied(std::size_t count);
 
   arena& memory_;
   shared<thread_slot> slot_;
   track* track_ = nullptr;
   const edge_table& edges_;
+  switch_placer* switches_ = nullptr;
   record_log& log_;
   index kept_;         // How many of the newest records anybody can want.
   index longest_lap_;  // The tracer must hear of the thread this often.

@@ -7,6 +7,7 @@
 #include "sources/time/thread_clock.hpp"
 #include "sources/translate/recovery.hpp"
 #include "sources/translate/space_translation.hpp"
+#include "sources/translate/switch_placer.hpp"
 #include "sources/translate/time_probe.hpp"
 #include "support/errors.hpp"
 
@@ -38,7 +39,9 @@ result<void> check_suitable(const traced_thread& thread, bool has_arena) {
 
 class translate_recorder final : public recorder {
  public:
-  explicit translate_recorder(traced_thread& thread) : thread_(thread), native_(thread) {}
+  explicit translate_recorder(traced_thread& thread) : thread_(thread), native_(thread) {
+    if (switch_watch* watch = native_.switches()) switches_.emplace(thread, *watch, native_.log());
+  }
   ~translate_recorder() override {
     if (space_) space_->remove_thread(native_.log());
   }
@@ -96,9 +99,11 @@ class translate_recorder final : public recorder {
   thread_buffer* buffer_ = nullptr;
   journal_reader journal_;
   time_probe probe_;
+  std::optional<switch_placer> switches_;
   signal_passage signals_;
   int signal_due_for_detour_ = 0;
   bool holds_up_detour_ = false;  // See handler_detour::make_way_for().
+  bool was_in_call_ = false;      // At this stop, in one that the gate made.
   bool has_faulted_in_sequence_ = false;
   bool handed_over_ = false;  // To stepping, until the next exec.
   bool& in_cache_ = thread_.is_in_source_code;
@@ -113,6 +118,7 @@ result<void> translate_recorder::join_space() {
   buffer_ = BTS_TRY(space->add_thread(thread_, native_.log()));
   space_ = std::move(space);
   journal_.start(buffer_->journal());
+  if (switches_) buffer_->expand_with(*switches_);
   return {};
 }
 
@@ -130,6 +136,7 @@ void translate_recorder::flush() {
 void translate_recorder::leave_space() {
   thread_.clock().unwatch();
   flush();
+  if (switches_) switches_->finish(false);
   end_watched_call();
   signals_ = {};
   in_cache_ = false;
@@ -229,7 +236,7 @@ result<void> translate_recorder::step_natively() {
 bool translate_recorder::must_see_every_call() const {
   return thread_.shield.holds_any() || thread_.shield.defers_any() ||
          thread_.process->ignored != 0 || thread_.policy.looks_at_address() ||
-         thread_.options.schedule_records || !thread_.space->watchpoints.empty() ||
+         (switches_ && !switches_->can_do_without_stops()) || !thread_.space->watchpoints.empty() ||
          thread_.process->catches_call;
 }
 
@@ -289,6 +296,7 @@ result<void> translate_recorder::resume_in_cache(const registers& in_cache, int 
   own_gs_base_ = thread_.task.regs().gs_base;
   thread_.task.edit_regs() = in_cache;
   thread_.task.edit_regs().gs_base = buffer_->control_address();
+  if (switches_) switches_->start(buffer_->slot(), buffer_->end_of_lap());
   probe_.start(*buffer_, space_.get());
   thread_.clock().watch(probe_);
   in_cache_ = true;
@@ -355,6 +363,7 @@ bool translate_recorder::attend() {
 result<stop_owner> translate_recorder::stopped() {
   departure_ = {};
   const stop_owner ours = std::exchange(in_cache_, false) ? leave_cache() : stop_owner::program;
+  if (switches_) switches_->finish(std::exchange(was_in_call_, false));
   if (space_ && !space_->is_withdrawn()) space_->detour().skip(thread_.task);
   const stop_owner stepped = BTS_TRY(native_.stopped());
   return ours != stop_owner::program ? ours : stepped;
@@ -438,6 +447,7 @@ void translate_recorder::follow_gate(stage state) {
   const tracee& task = thread_.task;
   journal_.read(thread_, *buffer_);
   signals_.settle(thread_, *buffer_, state);
+  was_in_call_ = state >= stage::gate_returned && is_in_gate(state);
   const bool was_refused = task.last_stop() == stop_kind::signal && task.faulted() &&
                            task.signal_info().si_signo == SIGSYS;
   if (state < stage::gate_returned || was_refused) thread_.clock().unwatch_before_call();
