@@ -9,3 +9,9 @@ foreach(name slowdown_bench ring_bench)
     SYSTEM_WORK="$<TARGET_FILE:system_work>" WORKLOADS="${PROJECT_SOURCE_DIR}/bench/workloads")
   add_dependencies(${name} btstrace two_threads system_work)
 endforeach()
+
+add_executable(crowds crowds.c)
+bts_add_benchmark(scale_bench scale_bench.cpp)
+target_compile_definitions(scale_bench PRIVATE
+  BTSTRACE="$<TARGET_FILE:btstrace>" CROWDS="$<TARGET_FILE:crowds>")
+add_dependencies(scale_bench btstrace crowds)

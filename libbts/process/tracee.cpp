@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 #include "process/tracee.hpp"
 
-#include <sched.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -9,8 +8,10 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <cerrno>
 #include <cstring>
 
+#include "process/eagerness.hpp"
 #include "support/errors.hpp"
 #include "support/proc_files.hpp"
 #include "x86/system_call.hpp"
@@ -87,21 +88,25 @@ std::optional<int> tracee::pending_status() const {
   return info.si_pid != 0 ? std::optional(wait_status_of(info)) : std::nullopt;
 }
 
-// A blocking wait would hang on a dead leader, so this polls: eagerly at first, since most stops
-// are microseconds away.
+// Most stops are microseconds away. A blocking wait would hang on a dead leader that has other
+// threads, so such a leader is polled to the end.
 std::optional<int> tracee::peek() const {
   constexpr unsigned eager_rounds = 200;
+  for (unsigned round = 0; round < eager_rounds; ++round) {
+    if (const auto status = pending_status()) return status;
+    if (!yield_unless_crowded()) break;
+  }
+  const bool can_block = tgkill(tid_, tid_, 0) != 0 || thread_count(tid_) == 1;
   for (unsigned round = 0;; ++round) {
-    const bool dead = round > eager_rounds && is_zombie(tid_);
+    const bool dead = !can_block && round > 0 && is_zombie(tid_);
     siginfo_t info{};
-    if (waitid(P_PID, tid_, &info, WEXITED | WNOWAIT | WNOHANG | __WALL) < 0) return std::nullopt;
+    if (waitid(P_PID, tid_, &info, WEXITED | WNOWAIT | __WALL | (can_block ? 0 : WNOHANG)) < 0) {
+      if (errno == EINTR) continue;
+      return std::nullopt;
+    }
     if (info.si_pid != 0) return wait_status_of(info);
     if (dead) return std::nullopt;
-    if (round < eager_rounds) {
-      sched_yield();
-    } else {
-      usleep(std::min(round - eager_rounds + 20, 2000U));
-    }
+    usleep(std::min(round + 20, 2000U));
   }
 }
 

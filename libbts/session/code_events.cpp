@@ -1,9 +1,12 @@
 // SPDX-License-Identifier: MIT
 #include "session/code_events.hpp"
 
+#include <algorithm>
 #include <set>
 
 #include <fmt/core.h>
+
+#include "support/monotonic.hpp"
 
 namespace bts {
 namespace {
@@ -149,6 +152,20 @@ void code_events::rescan(address_space& space, address_range vanishing) {
   for (traced_thread* thread : space.threads) {
     state_of(thread).position_at_rescan = before.at(thread->info.id);
   }
+}
+
+// What is left to find is a file that has gone, and that can as well go a moment after the exit.
+void code_events::rescan_at_exit(address_space& space) {
+  constexpr std::size_t crowd = 16;
+  constexpr std::uint64_t least_interval_ns = 5'000'000;
+  const auto can_change = [](const auto& entry) { return entry.second.can_change; };
+  if (space.threads.size() >= crowd &&
+      monotonic_ns() - space.rescanned_at_exit_ns < least_interval_ns &&
+      !(space.runs_in_place && std::ranges::any_of(space.code.regions(), can_change))) {
+    return;
+  }
+  rescan(space);
+  space.rescanned_at_exit_ns = monotonic_ns();
 }
 
 }  // namespace bts

@@ -27,6 +27,8 @@ class code_events {
   // Saves the code that has changed unseen, or whose file has gone. It is called whenever code may
   // be about to vanish.
   static void rescan(address_space& space, address_range vanishing = all_addresses);
+  // The same, unless the thread is one of a crowd that ends together, and no code can have changed.
+  static void rescan_at_exit(address_space& space);
 
  private:
   // The call that follow_call() is dealing with.

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <functional>
 
 namespace bts {
 namespace {
@@ -83,12 +84,20 @@ result<void> detacher::detach(pid_t pid) {
 // Newest first, so that a child of vfork goes before its parent.
 result<void> detacher::detach_all() {
   while (!table_.live().empty()) {
-    const auto urgency = [](const auto& entry) {
-      return std::pair(entry.second->holds_up_parent, entry.second->info.id);
-    };
-    const thread_state& newest = *std::ranges::max_element(table_.live(), {}, urgency)->second;
-    if (newest.holds_up_parent) BTS_TRY(newest.space->breakpoints.remove_all());
-    BTS_TRY(detach(newest.info.pid));
+    // Detaching one may bring others in, and so it takes rounds.
+    std::vector<std::pair<bool, thread_id>> order;
+    order.reserve(table_.live().size());
+    for (const auto& [tid, thread] : table_.live())
+      order.emplace_back(thread->holds_up_parent, thread->info.id);
+    std::ranges::sort(order, std::greater());
+    const thread_id next_to_come = table_.next_id();
+    for (const auto& [holds_up_parent, id] : order) {
+      if (table_.next_id() != next_to_come) break;
+      const thread_state* thread = table_.find(id);
+      if (thread == nullptr || thread->info.ended) continue;
+      if (thread->holds_up_parent) BTS_TRY(thread->space->breakpoints.remove_all());
+      BTS_TRY(detach(thread->info.pid));
+    }
   }
   unlisted_.release_all();
   return {};

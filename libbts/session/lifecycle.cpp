@@ -274,6 +274,7 @@ void lifecycle::copy_space(const thread_state& parent, thread_state& child) {
   child.space = code_.make_space(child.info.tid, original.runs_in_place);
   child.space->code.inherit(original.code);
   child.space->unloaded = original.unloaded;
+  child.space->system_call_instruction = original.system_call_instruction;
   child.space->memory.add_thread(child.task);
   clear_breakpoints(parent, child.space->memory, child.info.pid);
   child.space->tripwires.inherit(original.tripwires);

@@ -77,6 +77,7 @@ std::optional<stop_reason> run_control::meet_breakpoint() {
 }
 
 result<void> run_control::deliver(int signal) {
+  if (!interrupt_wanted_ && thread_.signals.is_ignored(signal)) return go();
   BTS_TRY(thread_.signals.begin(signal));
   const bool may_run_on = mode_ == run_mode::freely && !interrupt_wanted_ && !owes_group_stop_ &&
                           loaded_watchpoints_ == thread_.space->watchpoints;

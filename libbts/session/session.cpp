@@ -437,11 +437,8 @@ std::span<const event> session::events(thread_id thread) const {
 }
 
 std::optional<thread_info> session::find_thread(pid_t tid) const {
-  if (const thread_state* live = state_->table.find_live(tid)) return live->info;
-  const auto& all = state_->table.all();
-  const auto ended = std::find_if(all.rbegin(), all.rend(),
-                                  [&](const auto& entry) { return entry.second->info.tid == tid; });
-  return ended == all.rend() ? std::nullopt : std::optional(ended->second->info);
+  const thread_state* found = state_->table.find_newest(tid);
+  return found != nullptr ? std::optional(found->info) : std::nullopt;
 }
 
 result<thread_counters> session::counters(thread_id thread) const {

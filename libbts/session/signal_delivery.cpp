@@ -70,6 +70,19 @@ void signal_delivery::send(int signal) {
   tgkill(thread_.info.pid, thread_.info.tid, signal);
 }
 
+// Asking is much cheaper than the stop that would show it, but is not worth while for all signals.
+bool signal_delivery::is_ignored(int signal) {
+  constexpr signal_set ignored_by_default =
+      signal_bit(SIGCHLD) | signal_bit(SIGURG) | signal_bit(SIGWINCH);
+  const signal_set bit = signal_bit(signal);
+  if (!(bit & ignored_by_default & ~handled_) || signal != thread_.task.signal_info().si_signo ||
+      (proc_status(thread_.task.tid()).number("SigCgt", 16) & bit)) {
+    return false;
+  }
+  note_signal_over();
+  return true;
+}
+
 result<void> signal_delivery::begin(int signal) {
   const tracee& task = thread_.task;
   if (thread_.is_recorded()) thread_.recording->before_diversion();
@@ -128,9 +141,11 @@ bool signal_delivery::finish() {
   if (!signal) return false;
   note_signal_over();
   if (stack_pointer(thread_.task.regs()) == signal->stack_pointer) {
+    handled_ &= ~signal_bit(signal->info.si_signo);
     if (signal->info.si_signo == SIGSEGV && is_fault(signal->info)) undelivered_ = signal;
     return false;
   }
+  handled_ |= signal_bit(signal->info.si_signo);
   signal_delivered entered = signal->as_event();
   entered.handler = thread_.task.pc();
   thread_.add_event(entered);

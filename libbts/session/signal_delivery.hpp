@@ -33,6 +33,8 @@ class signal_delivery {
 
   // At the stop of a signal that is none of the source's.
   result<fate> sort();
+  // At a signal stop: true if the kernel would ignore the signal, which then need not be delivered.
+  bool is_ignored(int signal);
   // At a signal stop. The thread must then be resumed with `signal`, and interrupted.
   result<void> begin(int signal);
   // In place of that resume: true if the source has let the thread run on into the handler.
@@ -72,6 +74,7 @@ class signal_delivery {
 
   thread_state& thread_;
   signal_set requested_ = 0;
+  signal_set handled_ = 0;  // Those that entered a handler the last time.
   std::optional<signal_in_flight> in_flight_;
   std::optional<signal_in_flight>
       undelivered_;  // A fault whose handler found no room on the stack.

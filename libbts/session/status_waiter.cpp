@@ -1,16 +1,21 @@
 // SPDX-License-Identifier: MIT
 #include "session/status_waiter.hpp"
 
-#include <sched.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <chrono>
 
+#include "process/eagerness.hpp"
 #include "support/errors.hpp"
+#include "support/monotonic.hpp"
 
 namespace bts {
 namespace {
+
+// A search through so many costs about as much as asking one thread.
+constexpr std::size_t few_threads = 32;
 
 // The child that has a status, which is left in place. 0 if there is none, -1 on an error.
 pid_t peek_any_child(int flags) {
@@ -32,7 +37,43 @@ std::optional<reaped_status> status_waiter::reap_in_turn(std::size_t most_thread
   return std::nullopt;
 }
 
+void status_waiter::note_served(pid_t tid) {
+  const auto place = std::find(last_served_.begin(), last_served_.end() - 1, tid);
+  *place = tid;
+  std::rotate(last_served_.begin(), place, place + 1);
+}
+
 std::optional<reaped_status> status_waiter::reap_ready() {
+  const auto ready = table_.live().size() > few_threads ? reap_cheaply() : std::nullopt;
+  return ready ? ready : search();
+}
+
+std::optional<reaped_status> status_waiter::reap_cheaply() {
+  constexpr std::uint64_t pause_per_search = 8;
+  constexpr std::uint64_t longest_pause_ns = 1'000'000;
+  const auto& live = table_.live();
+  if (live.size() <= few_threads) return search();
+  if (are_others_busy_) {
+    if (const auto ready = reap_in_turn(live.size() / few_threads)) return ready;
+  }
+  if (const std::uint64_t began_ns = monotonic_ns();
+      are_others_busy_ || began_ns >= next_search_ns_) {
+    const auto ready = search();
+    const std::uint64_t ended_ns = monotonic_ns();
+    are_others_busy_ = ready && std::ranges::count(last_served_, ready->tid) == 0;
+    next_search_ns_ =
+        ended_ns + std::min(pause_per_search * (ended_ns - began_ns), longest_pause_ns);
+    if (ready) return ready;
+  }
+  const auto& [first, second, third] = last_served_;
+  for (const pid_t tid : {first, second, third, live.rbegin()->first}) {
+    if (!live.contains(tid)) continue;
+    if (const auto status = tracee(tid).reap()) return reaped_status{tid, *status};
+  }
+  return std::nullopt;
+}
+
+std::optional<reaped_status> status_waiter::search() {
   // The kernel reports children in a fixed order, in which a thread that stops often could starve
   // the rest. So every so often the next few in turn are asked first.
   constexpr unsigned turn_interval = 16;
@@ -62,7 +103,7 @@ std::optional<reaped_status> status_waiter::reap_ready() {
 }
 
 bool status_waiter::attend_last_served() const {
-  const thread_state* thread = table_.find_live(last_served_);
+  const thread_state* thread = table_.find_live(last_served_.front());
   return thread != nullptr && thread->is_recorded() && thread->recording->attend();
 }
 
@@ -73,21 +114,23 @@ result<std::optional<reaped_status>> status_waiter::wait() {
   constexpr std::chrono::microseconds eager_time{200};
   const clock::time_point began = clock::now();
   do {
-    if (const auto ready = reap_ready()) return ready;
+    if (const auto ready = reap_cheaply()) return ready;
     if (attend_last_served()) return std::nullopt;
-    sched_yield();
+    if (!yield_unless_crowded()) break;
     if (attend_last_served()) return std::nullopt;
   } while (clock::now() - began < eager_time);
 
   for (unsigned idle_rounds = 0;; ++idle_rounds) {
-    if (const auto ready = reap_ready()) return ready;
     const pid_t tid = peek_any_child(0);
     if (tid < 0 && errno == EINTR) return std::nullopt;
     if (tid < 0) return errno_error("can't wait for the traced threads");
+    const bool is_listed = table_.find_live(tid) != nullptr;
+    if (const auto status = is_listed ? tracee(tid).reap() : std::nullopt)
+      return reaped_status{tid, *status};
+    if (const auto ready = search()) return ready;
     // As long as the status of a stranger is pending, the wait above does not block.
-    if (table_.find_live(tid) == nullptr && usleep(std::min(idle_rounds, 1000U)) < 0) {
+    if (!is_listed && !unlisted_.owns(tid) && usleep(std::min(idle_rounds, 1000U)) < 0)
       return std::nullopt;
-    }
   }
 }
 

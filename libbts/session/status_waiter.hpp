@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: MIT
 #pragma once
 
+#include <array>
+#include <cstdint>
 #include <optional>
 
 #include "session/unlisted_threads.hpp"
@@ -13,6 +15,10 @@ struct reaped_status {
 };
 
 // Waits for the wait statuses of a session's threads, and never takes that of another child.
+//
+// To find any child's status, the kernel *searches* through all of them, while asking for one's own
+// takes constant time. So among many threads the likely ones are asked, and searches are spaced out
+// to take a fixed share of the time. Only going to sleep always takes one.
 class status_waiter {
  public:
   status_waiter(const thread_table& table, unlisted_threads& unlisted)
@@ -24,9 +30,12 @@ class status_waiter {
   // asked for something without stopping.
   result<std::optional<reaped_status>> wait();
   // That thread is the likeliest to stop or to ask next.
-  void note_served(pid_t tid) { last_served_ = tid; }
+  void note_served(pid_t tid);
 
  private:
+  std::optional<reaped_status> search();
+  // May miss a status that is ready.
+  std::optional<reaped_status> reap_cheaply();
   std::optional<reaped_status> reap_in_turn(std::size_t most_threads);
   [[nodiscard]] bool attend_last_served() const;
 
@@ -34,7 +43,9 @@ class status_waiter {
   unlisted_threads& unlisted_;
   unsigned waits_ = 0;
   pid_t last_in_turn_ = 0;
-  pid_t last_served_ = 0;
+  std::array<pid_t, 3> last_served_{};  // The latest first.
+  bool are_others_busy_ = false;
+  std::uint64_t next_search_ns_ = 0;
 };
 
 }  // namespace bts

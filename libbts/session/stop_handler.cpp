@@ -34,6 +34,7 @@ handled stop_handler::handle(pid_t tid, int wait_status) {
 handled stop_handler::dispatch(thread_state& thread, int wait_status) {
   const std::optional<stop_owner> owner = BTS_TRY(thread.examine(wait_status));
   if (!owner) return std::nullopt;
+  thread.calls.leave_unfollowed(code_);
   const stop_kind kind = thread.task.last_stop();
   if (kind == stop_kind::exiting) return on_exiting(thread);
   const bool entered_handler = thread.signals.finish();
@@ -128,7 +129,7 @@ handled stop_handler::on_exiting(thread_state& thread) {
   thread.ending.pc = thread.task.pc();
   thread.ending.ended_process = came_by_exit_group(thread.task.regs());
   thread.update_name();
-  code_events::rescan(*thread.space);
+  code_events::rescan_at_exit(*thread.space);
   thread.signals.note_death(static_cast<int>(thread.task.event_message()), true);
   if (!thread.is_left_out()) thread.evidence.save_final_stack(*thread.recording);
   thread.space->memory.remove_thread(thread.task);

@@ -89,6 +89,16 @@ void syscall_follower::leave(code_events& code) {
   thread_.note_if_noteworthy(call, value, thread_.position());
 }
 
+// A source that makes such calls sees all code before it runs, so no other thread can have run the
+// new code unnoticed, and the positions from after the call will do.
+void syscall_follower::leave_unfollowed(code_events& code) {
+  if (!unfollowed_) return;
+  const auto [call, value] = *std::exchange(unfollowed_, std::nullopt);
+  if (may_add_code(call))
+    code.follow_call(thread_, call, value, code_events::positions_in(*thread_.space));
+  if (thread_.is_recorded()) thread_.recording->call_returned(call);
+}
+
 // Only a call that has moved the program counter, or changed code for others, still matters.
 void syscall_follower::leave_killed(code_events& code) {
   if (!current_) return;

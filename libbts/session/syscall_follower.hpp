@@ -3,6 +3,7 @@
 
 #include <map>
 #include <optional>
+#include <utility>
 
 #include <bts/trace.hpp>
 
@@ -30,6 +31,9 @@ class syscall_follower {
   // creates a thread or process, this makes up for that.
   result<void> catch_up();
   void leave(code_events& code);
+  // See traced_thread::note_unfollowed_call(). The second does what it means, at the same stop.
+  void note_unfollowed(const system_call& call, long returned) { unfollowed_ = {call, returned}; }
+  void leave_unfollowed(code_events& code);
   // At the exit stop. A thread that is killed in a call skips the stop on the way out, although
   // the call may have done its work.
   void leave_killed(code_events& code);
@@ -69,6 +73,7 @@ class syscall_follower {
 
   thread_state& thread_;
   std::optional<syscall_in_progress> current_;
+  std::optional<std::pair<system_call, long>> unfollowed_;
 };
 
 }  // namespace bts

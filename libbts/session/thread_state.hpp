@@ -74,6 +74,9 @@ class thread_state final : public traced_thread {
   void explain_stepping(const std::string& cause) override;
   void note_syscall(const finished_syscall& call) override;
   void note_announcement() override { evidence.keep_announcement(*recording); }
+  void note_unfollowed_call(const system_call& call, long returned) override {
+    calls.note_unfollowed(call, returned);
+  }
   void note_handler_entered(std::uint64_t handler) override;
   void note_handler_returned(sequence_number sequence, signal_returned how) override;
   [[nodiscard]] bool keeps_output() const override;

@@ -20,6 +20,7 @@ void thread_table::make_leader(thread_state& thread) {
 }
 
 void thread_table::retire(thread_state& thread) {
+  ended_.emplace(thread.info.tid, thread.info.id);
   live_.erase(thread.info.tid);
   std::vector<thread_state*>& members = processes_[thread.info.pid];
   std::erase(members, &thread);
@@ -27,7 +28,10 @@ void thread_table::retire(thread_state& thread) {
 }
 
 void thread_table::forget(thread_id thread) {
-  if (const thread_state* found = find(thread); found && found->info.ended) all_.erase(thread);
+  const thread_state* found = find(thread);
+  if (found == nullptr || !found->info.ended) return;
+  ended_.erase({found->info.tid, thread});
+  all_.erase(thread);
 }
 
 thread_state* thread_table::find(thread_id thread) const {
@@ -38,6 +42,12 @@ thread_state* thread_table::find(thread_id thread) const {
 thread_state* thread_table::find_live(pid_t tid) const {
   const auto found = live_.find(tid);
   return found == live_.end() ? nullptr : found->second;
+}
+
+thread_state* thread_table::find_newest(pid_t tid) const {
+  if (thread_state* live = find_live(tid)) return live;
+  auto later = ended_.upper_bound({tid, next_id()});
+  return later != ended_.begin() && (--later)->first == tid ? find(later->second) : nullptr;
 }
 
 result<thread_state*> thread_table::require_live(pid_t tid) const {

@@ -3,7 +3,9 @@
 
 #include <map>
 #include <memory>
+#include <set>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "session/thread_state.hpp"
@@ -25,6 +27,8 @@ class thread_table {
   // Null if there is none.
   [[nodiscard]] thread_state* find(thread_id thread) const;
   [[nodiscard]] thread_state* find_live(pid_t tid) const;
+  // The newest that has or had this id, among those that have not been forgotten.
+  [[nodiscard]] thread_state* find_newest(pid_t tid) const;
   // Fail with not_found, and the second also with not_stopped.
   [[nodiscard]] result<thread_state*> require_live(pid_t tid) const;
   [[nodiscard]] result<thread_state*> require_paused(pid_t tid) const;
@@ -40,6 +44,7 @@ class thread_table {
  private:
   std::map<thread_id, std::unique_ptr<thread_state>> all_;
   std::map<pid_t, thread_state*> live_;
+  std::set<std::pair<pid_t, thread_id>> ended_;
   std::map<pid_t, std::vector<thread_state*>> processes_;
   std::uint32_t next_id_ = 0;
 };

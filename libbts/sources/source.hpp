@@ -51,7 +51,8 @@ class recorder : public record_store {
   virtual bool report_signals() { return false; }
   // The caller sees a stop, or ends one.
   virtual void paused(bool /*is_paused*/) {}
-  // A system call made under PTRACE_SYSCALL has returned.
+  // A system call has returned: one made under PTRACE_SYSCALL, or passed to
+  // traced_thread::note_unfollowed_call().
   virtual void call_returned(const system_call& /*call*/) {}
   // The thread has a new address space, and perhaps a new id.
   virtual void executed() {}

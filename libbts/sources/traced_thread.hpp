@@ -56,7 +56,8 @@ struct address_space {
   std::vector<std::pair<code_mapped, code_unmapped>> unloaded;
   std::vector<traced_thread*> threads;  // The live ones.
   std::shared_ptr<space_extension> extension;
-  std::uint64_t system_call_instruction = 0;               // For injection; 0 until it is needed.
+  std::uint64_t system_call_instruction = 0;  // For injection; 0 until it is needed.
+  std::uint64_t rescanned_at_exit_ns = 0;
   const traced_thread* in_restartable_sequence = nullptr;  // See rseq_guard.
 };
 
@@ -96,6 +97,9 @@ class traced_thread {
   virtual void note_syscall(const finished_syscall& call) = 0;
   // The thread is stopped just after it has written one of the announcements.
   virtual void note_announcement() {}
+  // In recorder::stopped(): the thread has just made a call that may add code or concerns the
+  // recorder, and not under PTRACE_SYSCALL. The call has touched no code that was there.
+  virtual void note_unfollowed_call(const system_call& call, long returned) = 0;
   // For recorder::report_signals(). The first follows recorder::deliver().
   virtual void note_handler_entered(std::uint64_t handler) = 0;
   virtual void note_handler_returned(sequence_number sequence, signal_returned how) = 0;

@@ -71,10 +71,15 @@ result<void> check_headroom() {
     munmap(spare, spare_bytes);
   }
 
+  constexpr rlim_t ample_descriptors = 512;
+  if (getrlimit(RLIMIT_NOFILE, &limit) != 0) limit.rlim_cur = 0;
   std::array<unique_fd, 8> spare;
   for (unique_fd& descriptor : spare) {
     descriptor =
         unique_fd(spare[0] ? fcntl(spare[0].get(), F_DUPFD_CLOEXEC, 0) : eventfd(0, EFD_CLOEXEC));
+    // The kernel gives out the lowest that is free, so most of those above it are free too.
+    if (descriptor && static_cast<rlim_t>(descriptor.get()) + ample_descriptors < limit.rlim_cur)
+      return {};
     if (descriptor || (errno != EMFILE && errno != ENFILE)) continue;
     error failure = errno_error("the tracer has run out of descriptors");
     failure.remedy = "it needs two for each process: raise its limit (ulimit -n)";

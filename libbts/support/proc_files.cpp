@@ -4,6 +4,7 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <sys/ioctl.h>
+#include <sys/stat.h>
 #include <sys/sysmacros.h>
 
 #include <algorithm>
@@ -61,7 +62,9 @@ maps_entry parse_maps_line(std::string_view line) {
   return entry;
 }
 
-result<std::string> read_from_start(const unique_fd& file, const std::string& path) {
+// `is_one_piece`: the kernel makes the whole text at once, so a short read is the last.
+result<std::string> read_from_start(const unique_fd& file, const std::string& path,
+                                    bool is_one_piece = false) {
   std::string text;
   std::array<char, 8192> buffer;
   for (;;) {
@@ -70,10 +73,18 @@ result<std::string> read_from_start(const unique_fd& file, const std::string& pa
     if (count == 0) return text;
     if (count > 0) {
       text.append(buffer.data(), count);
+      if (is_one_piece && count < std::ssize(buffer)) return text;
     } else if (errno != EINTR) {
       return errno_error("can't read " + path);
     }
   }
+}
+
+result<std::string> read_thread_file(pid_t tid, std::string_view name) {
+  const std::string path = proc_path(tid, name);
+  const unique_fd file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  if (!file) return errno_error("can't open " + path);
+  return read_from_start(file, path, true);
 }
 
 }  // namespace
@@ -113,7 +124,7 @@ std::vector<int> numbered_entries(const std::string& folder) {
 }
 
 proc_status::proc_status(pid_t tid) {
-  if (auto text = read_whole_file(proc_path(tid, "status"))) text_ = "\n" + *text;
+  if (auto text = read_thread_file(tid, "status")) text_ = "\n" + *text;
 }
 
 std::string_view proc_status::text(std::string_view field) const {
@@ -145,13 +156,19 @@ bool is_zombie(pid_t tid) {
   return scheduler_state(tid) == 'Z';
 }
 
+// A folder has two links more than it has folders in it.
+std::size_t thread_count(pid_t pid) {
+  struct stat tasks{};
+  return stat(proc_path(pid, "task").c_str(), &tasks) == 0 ? tasks.st_nlink - 2 : 0;
+}
+
 bool is_kernel_worker(pid_t tid) {
   constexpr std::uint64_t pf_io_worker = 0x10;
   return (to_number(stat_field(tid, 9)) & pf_io_worker) || thread_name(tid).starts_with("vhost-");
 }
 
 std::string thread_name(pid_t tid) {
-  auto name = read_whole_file(proc_path(tid, "comm"));
+  auto name = read_thread_file(tid, "comm");
   if (!name || name->empty()) return {};
   name->pop_back();
   return *std::move(name);
@@ -160,7 +177,7 @@ std::string thread_name(pid_t tid) {
 // The file has a call's number and its arguments, or -1, and then the two registers. For a thread
 // that is on a CPU it says only "running".
 std::optional<blocked_state> find_blocked_state(pid_t tid) {
-  const auto text = read_whole_file(proc_path(tid, "syscall"));
+  const auto text = read_thread_file(tid, "syscall");
   if (!text || text->find(' ') == std::string::npos) return std::nullopt;
   const std::size_t last = text->rfind(' ');
   const auto number_after = [&text](std::size_t space) {
@@ -175,7 +192,7 @@ result<cpu_usage> read_cpu_usage(pid_t tid) {
   if (!status.exists()) return errno_error("can't read the status of a thread", ESRCH);
   cpu_usage usage;
   usage.context_switches = status.context_switches();
-  if (const auto precise = read_whole_file(proc_path(tid, "schedstat"))) {
+  if (const auto precise = read_thread_file(tid, "schedstat")) {
     usage.time_ns = to_number(*precise);
   } else {
     const std::uint64_t ticks = to_number(stat_field(tid, 14)) + to_number(stat_field(tid, 15));
@@ -186,7 +203,7 @@ result<cpu_usage> read_cpu_usage(pid_t tid) {
 
 result<std::vector<maps_entry>> maps_reader::read(pid_t tid) {
   const std::string path = proc_path(tid, "maps");
-  auto contents = read_from_start(file_, path);
+  auto contents = file_ ? read_from_start(file_, path) : std::string();
   // The file fails once the thread that it was opened through is gone.
   if (!contents || contents->empty()) {
     file_ = unique_fd(open(path.c_str(), O_RDONLY | O_CLOEXEC));

@@ -5,7 +5,7 @@ namespace bts {
 
 step_recorder::step_recorder(traced_thread& thread)
     : thread_(thread), log_(thread.info.id, thread.options), stepper_(thread), rseq_(thread) {
-  update_usage();
+  if (!thread.born_traced) update_usage();
   usage_at_start_ = usage_;
   if (!thread.options.schedule_records) return;
   switches_.emplace(thread.task.tid(), log_);
@@ -36,7 +36,10 @@ result<stop_owner> step_recorder::stopped() {
     in_call_ = enters || kind == stop_kind::new_task || kind == stop_kind::vfork_done ||
                kind == stop_kind::exec;
   }
-  if (kind == stop_kind::exiting) update_usage();
+  if (kind == stop_kind::exiting) {
+    update_usage();
+    is_usage_final_ = true;
+  }
   const stepper::outcome step = BTS_TRY(stepper_.stopped());
   if (step.made) log_.append(*step.made);
   rseq_.moved(step.may_have_stored);
@@ -53,11 +56,11 @@ void step_recorder::finish(bool lost) {
   log_.catch_up();
   if (lost) log_.append(gap{gap_reason::source_lost});
   switches_.reset();
-  finished_ = true;
+  is_usage_final_ = true;
 }
 
 void step_recorder::update_usage() {
-  if (finished_) return;
+  if (is_usage_final_) return;
   if (const auto usage = read_cpu_usage(thread_.task.tid())) usage_ = *usage;
 }
 

@@ -44,7 +44,7 @@ class step_recorder final : public recorder {
   rseq_guard rseq_;
   std::optional<switch_watch> switches_;
   bool in_call_ = false;
-  bool finished_ = false;
+  bool is_usage_final_ = false;
   cpu_usage usage_at_start_;
   cpu_usage usage_;
 };

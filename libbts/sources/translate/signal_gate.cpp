@@ -141,8 +141,9 @@ class signal_gate_writer : public routine {
 #undef BTS_FRAME
 #undef BTS_NOTES
 
+// The program may have written over it.
 bool is_noted(const std::uint64_t& flag) {
-  return __atomic_load_n(&flag, __ATOMIC_ACQUIRE) != 0;
+  return __atomic_load_n(&flag, __ATOMIC_ACQUIRE) == 1;
 }
 
 }  // namespace

@@ -97,9 +97,8 @@ void emit_pairs(routine& code, call_side side, const Xbyak::Label& done, const X
 
 void emit_switch_check(routine& code, call_side side, const Xbyak::Label& trap) {
   using namespace Xbyak::util;
-  using enum switch_notes::method;
   Xbyak::Label each_call, place, restore, done;
-  code.cmp(code.field32(BTS_NOTES(how)), static_cast<int>(by_count));
+  code.cmp(code.field32(BTS_NOTES(how)), static_cast<int>(switch_notes::method::by_count));
   code.jb(done, code.T_NEAR);
   code.ja(side == call_side::after ? each_call : done, code.T_NEAR);
   emit_count(code, restore);
@@ -126,10 +125,7 @@ bool switch_placer::can_do_without_stops() const {
 
 // The thread is off its processor, so its stop is in the count already.
 void switch_placer::start(thread_slot& slot, std::uint64_t end_of_lap) {
-  if (!can_do_without_stops()) {
-    slot.control.switches.how = switch_notes::method::none;
-    return;
-  }
+  if (!can_do_without_stops()) return;
   switch_notes notes{.how = switch_notes::method::each_call, .end_of_lap = end_of_lap};
   if (watch_.uses_perf()) {
     notes.how = switch_notes::method::by_count;

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "sources/translate/syscall_gate.hpp"
 
+#include <asm/prctl.h>
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
@@ -8,6 +9,7 @@
 #include <algorithm>
 #include <atomic>
 #include <cstring>
+#include <tuple>
 
 #include "sources/announcements.hpp"
 #include "sources/translate/routine.hpp"
@@ -34,20 +36,21 @@ class gate_writer : public routine {
  public:
   gate_writer(assembler& out, const signal_gate& signals) : routine(out), signals_(signals) {}
 
-  offset write() {
+  // Returns where to make a call under the rules `pass` and `report`.
+  std::pair<offset, offset> write() {
     save_registers();
     emit_switch_check(*this, call_side::before, stop_);
     look_up_rule();
     check_memory_calls();
     check_signal_calls();
     check_other_calls();
-    const offset pass = make_call();
+    const auto ways_in = make_call();
     follow_up_mask();
     follow_up_open();
     log_failure();
     log_output();
     go_on();
-    return pass;
+    return ways_in;
   }
 
  private:
@@ -100,6 +103,14 @@ class gate_writer : public routine {
     on_rule(syscall_rule::write, call_);
   }
 
+  void report_if_executable() {
+    Xbyak::Label is_data;
+    test(dl, PROT_EXEC);
+    jz(is_data);
+    mov(field(BTS_FRAME(rule)), static_cast<int>(syscall_rule::report));
+    L(is_data);
+  }
+
   void check_memory_calls() {
     Xbyak::Label map, protect, remap, range, next_range, others;
     on_rule(syscall_rule::map, map);
@@ -112,15 +123,12 @@ class gate_writer : public routine {
     test(field32(BTS_CONTROL(r10)), MREMAP_FIXED);
     jnz(stop_, T_NEAR);
     jmp(range);
-    // With no address named, the kernel takes one that is free.
     L(map);
-    mov(eax, edx);
-    and_(eax, PROT_EXEC);
-    or_(rax, rdi);
+    report_if_executable();
+    test(rdi, rdi);  // With no address named, the kernel takes one that is free.
     jz(call_, T_NEAR);
     L(protect);
-    test(dl, PROT_EXEC);
-    jnz(stop_, T_NEAR);
+    report_if_executable();
 
     L(range);
     mov(r11, rdi);
@@ -203,7 +211,9 @@ class gate_writer : public routine {
   }
 
   void check_other_calls() {
-    Xbyak::Label open, open_at, limit, limit_of, trace;
+    Xbyak::Label open, open_at, limit, limit_of, trace, base;
+    on_rule(syscall_rule::report, call_);
+    on_rule(syscall_rule::set_base, base);
     on_rule(syscall_rule::open_at, open_at);
     on_rule(syscall_rule::open, open);
     on_rule(syscall_rule::open_any, call_);
@@ -221,6 +231,10 @@ class gate_writer : public routine {
       jnz(call_, T_NEAR);
       jmp(pass_, T_NEAR);
     }
+    L(base);
+    cmp(edi, ARCH_SET_FS);
+    je(report_, T_NEAR);
+    jmp(stop_, T_NEAR);
     L(trace);
     for (const int request : {PTRACE_TRACEME, PTRACE_ATTACH, PTRACE_SEIZE}) {
       cmp(edi, request);
@@ -284,7 +298,7 @@ class gate_writer : public routine {
   }
 
   // The kernel sees the program's flags and stack pointer, and leaves those flags in r11.
-  offset make_call() {
+  std::pair<offset, offset> make_call() {
     const offset pass = here();
     L(pass_);
     mov(field(BTS_FRAME(rule)), static_cast<int>(syscall_rule::pass));
@@ -305,6 +319,7 @@ class gate_writer : public routine {
     mov(r11, field(BTS_CONTROL(r11)));
     mov(ecx, field32(BTS_FRAME(rule)));
     on_rule(syscall_rule::set_mask, mask_set_);
+    on_rule(syscall_rule::report, leave_to_tracer_);
     cmp(rax, -4095);
     jae(failed_, T_NEAR);
     on_rule(syscall_rule::pass, done_);
@@ -315,7 +330,14 @@ class gate_writer : public routine {
     jmp(done_, T_NEAR);
     L(leave_to_tracer_);
     hlt();
-    return pass;
+
+    mark(stage::gate_deciding);
+    const offset report = here();
+    L(report_);
+    mov(field(BTS_FRAME(rule)), static_cast<int>(syscall_rule::report));
+    jmp(call_, T_NEAR);
+    mark(stage::gate_following_up);
+    return {pass, report};
   }
 
   // Ends a follow-up, whose last store has just been emitted.
@@ -491,7 +513,7 @@ class gate_writer : public routine {
   }
 
   const signal_gate& signals_;
-  Xbyak::Label stop_, pass_, call_, leave_to_tracer_, done_;
+  Xbyak::Label stop_, pass_, report_, call_, leave_to_tracer_, done_;
   Xbyak::Label mask_set_, opened_, failed_, written_;
 };
 
@@ -514,7 +536,7 @@ void take_entries(const Ring& ring, std::uint64_t& read, std::vector<raw_syscall
 void syscall_gate::reset(assembler& out) {
   signals_.reset(out);
   entry_ = out.here();
-  pass_ = gate_writer(out, signals_).write();
+  std::tie(pass_, report_) = gate_writer(out, signals_).write();
 }
 
 //         mov r10, pc
@@ -583,6 +605,7 @@ void follow_up_call(traced_thread& thread, thread_buffer& buffer) {
   if (value >= 0 && may_open_for_writing(call)) {
     thread.space->code.note_descriptor(thread.task.tid(), static_cast<int>(value));
   }
+  if (is_reported(call)) thread.note_unfollowed_call(call, value);
   thread.note_if_noteworthy(call, value, buffer.sequence_at(buffer.control().position));
 }
 

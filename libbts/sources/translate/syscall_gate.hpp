@@ -26,12 +26,15 @@ class syscall_gate {
   // Where a thread that has trapped at the gate can go on to make its call, with no follow-up but
   // that of a failure.
   [[nodiscard]] offset pass() const { return pass_; }
+  // The same, and it traps again afterwards.
+  [[nodiscard]] offset report() const { return report_; }
   [[nodiscard]] const signal_gate& signals() const { return signals_; }
 
  private:
   signal_gate signals_;
   offset entry_{};
   offset pass_{};
+  offset report_{};
 };
 
 // For a thread that stopped in the gate, at `state`: gives `regs` the program's values, but for

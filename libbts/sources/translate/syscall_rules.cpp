@@ -46,6 +46,11 @@ syscall_rule usual_rule(long number) {
       return syscall_rule::set_action;
     case SYS_rt_sigprocmask:
       return syscall_rule::set_mask;
+    case SYS_rseq:
+    case SYS_membarrier:
+      return syscall_rule::report;
+    case SYS_arch_prctl:
+      return syscall_rule::set_base;
     case SYS_ptrace:
       return syscall_rule::trace;
     case SYS_setrlimit:
@@ -76,10 +81,7 @@ syscall_rule usual_rule(long number) {
     case SYS_execve:
     case SYS_execveat:
     case SYS_prctl:
-    case SYS_arch_prctl:
     case SYS_seccomp:
-    case SYS_rseq:
-    case SYS_membarrier:
       return syscall_rule::stop;
     default:
       return number >= 0 && number < long{syscall_tables::known_calls} ? syscall_rule::pass
@@ -148,15 +150,21 @@ void syscall_rules::stop_guarding(address_range gone, const code_tracker& code) 
   }
 }
 
-bool is_harmless(const system_call& call, const traced_thread& thread) {
-  if (thread.policy.kills(call)) return false;
+syscall_rule rule_on_second_look(const system_call& call, const traced_thread& thread) {
+  using enum syscall_rule;
+  if (thread.policy.kills(call)) return stop;
   const syscall_rule rule = usual_rule(call.number);
-  if (rule >= syscall_rule::map && rule <= syscall_rule::touch_range) {
+  if (rule >= map && rule <= touch_range) {
     const auto touched = ranges_touched(call);
     const code_tracker& code = thread.space->code;
-    return !may_add_code(call) && !code.overlaps(touched[0]) && !code.overlaps(touched[1]);
+    if (code.overlaps(touched[0]) || code.overlaps(touched[1])) return stop;
+    return may_add_code(call) ? report : pass;
   }
-  return rule == syscall_rule::pass || (opens_file(rule) && !may_open_for_writing(call));
+  return rule == pass || (opens_file(rule) && !may_open_for_writing(call)) ? pass : stop;
+}
+
+bool is_reported(const system_call& call) {
+  return may_add_code(call) || usual_rule(call.number) == syscall_rule::report;
 }
 
 std::optional<std::uint64_t> address_space_limit_set_by(const system_call& call,

@@ -11,7 +11,11 @@ enum class syscall_rule : std::uint8_t {
   stop,
   pass,
   write,  // Its output may have to be logged.
-  // These stop if they may make code, or if their range overlaps code or the arena.
+  // The gate makes the call, and then stops: once, where a call made natively stops three times.
+  report,
+  set_base,  // That for ARCH_SET_FS. Otherwise it stops.
+  // These stop if their range overlaps code or the arena. If not, and they may make code, they
+  // are reported.
   map,
   protect,
   remap,
@@ -57,8 +61,11 @@ class syscall_rules {
   syscall_tables& tables_;
 };
 
-// Whether a call that the gate has stopped can be made from the cache after all.
-bool is_harmless(const system_call& call, const traced_thread& thread);
+// For a call that the gate has stopped: `pass` or `report` if it can be made from the cache after
+// all, and otherwise `stop`.
+syscall_rule rule_on_second_look(const system_call& call, const traced_thread& thread);
+// Whether the session has to hear of a call that the gate has made.
+bool is_reported(const system_call& call);
 
 // The limit that a call sets on the address space of the thread's own process, if it does.
 std::optional<std::uint64_t> address_space_limit_set_by(const system_call& call,

@@ -247,12 +247,14 @@ result<void> translate_recorder::run_in_cache(const departure& left) {
   const bool can_go_back = entered_version_ == cache.version();
   if (left.state == stage::filtered) {
     const system_call call = call_about_to_run(thread_.task.regs());
-    if (!can_go_back || must_see_every_call() || !is_harmless(call, thread_) ||
+    const syscall_rule rule = rule_on_second_look(call, thread_);
+    if (!can_go_back || must_see_every_call() || rule == syscall_rule::stop ||
         space_->is_in_the_way(call)) {
       return step_natively();
     }
     registers past_trap = left.in_cache;
-    past_trap.rip = space_->memory().address(cache.gate().pass());
+    past_trap.rip = space_->memory().address(rule == syscall_rule::pass ? cache.gate().pass()
+                                                                        : cache.gate().report());
     return enter(past_trap);
   }
   if (left.buffer_was_full && can_go_back) return enter(left.in_cache);
@@ -287,6 +289,7 @@ void translate_recorder::fill_control_block() {
   control.call.touched_mask = 0;
   control.rseq_key = -announcement;
   control.rseq_key_from_fs = own.fs_base - announcement;
+  control.switches.how = switch_notes::method::none;
   control.signals.takes_detour = space_->detour().is_active();
   signals_.prepare_return(thread_, space_->cache(), space_->memory(), control,
                           native_.rseq().signature());
