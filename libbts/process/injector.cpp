@@ -10,6 +10,13 @@
 #include "support/proc_files.hpp"
 
 namespace bts {
+namespace {
+
+error refusal_to_call() {
+  return make_error(error_code::unsupported, "it can't make system calls for us");
+}
+
+}  // namespace
 
 result<std::uint64_t> find_system_call_instruction(pid_t tid, const process_memory& memory) {
   std::vector<maps_entry> entries = BTS_TRY(read_maps(tid));
@@ -50,17 +57,38 @@ injector::~injector() {
 }
 
 result<std::uint64_t> injector::lend_stack(std::span<const std::uint8_t> contents) {
-  if (!lent_contents_.empty()) BTS_TRY(memory_.write(lent_address_, lent_contents_));
-  lent_address_ =
-      (stack_pointer(saved_regs_) - red_zone_bytes - contents.size()) & ~std::uint64_t{15};
-  lent_contents_.resize(contents.size());
-  lent_contents_.resize(memory_.read(lent_address_, lent_contents_).size());
-  BTS_TRY(memory_.write(lent_address_, contents));
-  return lent_address_;
+  const std::uint64_t end =
+      lent_contents_.empty() ? stack_pointer(saved_regs_) - red_zone_bytes : lent_address_;
+  const std::uint64_t address = (end - contents.size()) & ~std::uint64_t{15};
+  bytes replaced(end - address);
+  if (memory_.read(address, replaced).size() < replaced.size())
+    return make_error(error_code::unsupported, "its stack has no room to lend");
+  lent_contents_.insert(lent_contents_.begin(), replaced.begin(), replaced.end());
+  lent_address_ = address;
+  BTS_TRY(memory_.write(address, contents));
+  return address;
 }
 
 system_call injector::describe(long number, const syscall_arguments& arguments) const {
-  return {number, arguments, instruction_address_ + system_call_code.size()};
+  return {number, arguments,
+          runner_ ? runner_->after_call() : instruction_address_ + system_call_code.size()};
+}
+
+void injector::use(call_runner runner) {
+  if (!policy_.looks_at_address()) runner_ = runner;
+}
+
+void injector::start_over() {
+  runner_.reset();
+  std::erase_if(queue_, [](const queued_call& each) { return each.call.number != SYS_close; });
+}
+
+void injector::queue(const char* name, long number, const syscall_arguments& arguments) {
+  queue_.push_back({name, {number, arguments}});
+}
+
+void injector::queue_close(std::uint64_t descriptor) {
+  queue("close", SYS_close, {descriptor});
 }
 
 result<void> injector::check(const char* name, long number,
@@ -87,21 +115,86 @@ result<void> injector::prepare() {
 
 result<std::uint64_t> injector::call(const char* name, long number,
                                      const syscall_arguments& arguments) {
-  BTS_TRY(check(name, number, arguments));
-  if (!saved_mask_) BTS_TRY(prepare());
-  aim_at_call(thread_.edit_regs(), describe(number, arguments));
-  BTS_TRY(run_to_call_stop());
-  BTS_TRY(run_to_call_stop());
-  const long value = syscall_result(thread_.regs(), false);
+  queue(name, number, arguments);
+  const std::vector<queued_call> calls = std::exchange(queue_, {});
+  const auto close_from = [&](std::size_t first) {
+    for (const queued_call& left : std::span(calls).subspan(first)) {
+      if (left.call.number == SYS_close && check(left.name, SYS_close, left.call.arguments))
+        (void)run_one_by_one({&left, 1});
+    }
+  };
+  for (const queued_call& each : calls) {
+    if (auto allowed = check(each.name, each.call.number, each.call.arguments); !allowed) {
+      close_from(0);
+      return allowed.error();
+    }
+  }
+  const auto [last, value] = BTS_TRY(runner_ ? run_in_runner(calls) : run_one_by_one(calls));
   if (!is_failure(value)) return static_cast<std::uint64_t>(value);
-  error failure = errno_error(std::string(name) + " failed in it", static_cast<int>(-value));
+  close_from(last + 1);
+  error failure =
+      errno_error(std::string(calls[last].name) + " failed in it", static_cast<int>(-value));
   failure.code = error_code::unsupported;
   return failure;
 }
 
-result<void> injector::run_to_call_stop() {
-  for (int signal = 0; !thread_.was_killed();) {
-    BTS_TRY(thread_.resume(PTRACE_SYSCALL, signal));
+result<injector::outcome> injector::run_one_by_one(std::span<const queued_call> calls) {
+  if (!saved_mask_) BTS_TRY(prepare());
+  for (std::size_t index = 0;; ++index) {
+    const auto& [number, arguments] = calls[index].call;
+    aim_at_call(thread_.edit_regs(),
+                {number, arguments, instruction_address_ + system_call_code.size()});
+    BTS_TRY(run_past_other_stops(PTRACE_SYSCALL));
+    BTS_TRY(run_past_other_stops(PTRACE_SYSCALL));
+    const long value = syscall_result(thread_.regs(), false);
+    if (is_failure(value) || index + 1 == calls.size()) return outcome{index, value};
+  }
+}
+
+result<injector::outcome> injector::run_in_runner(std::span<const queued_call> calls) {
+  std::vector<call_runner::listed_call> list;
+  for (const queued_call& each : calls) list.push_back(each.call);
+  const auto address = lend_stack(
+      {reinterpret_cast<const std::uint8_t*>(list.data()), list.size() * sizeof list.front()});
+  if (!address) return run_one_by_one(calls);
+  if (!saved_mask_) BTS_TRY(prepare());
+  runner_->aim(thread_.edit_regs(), *address, list.size());
+  BTS_TRY(run_to_end_of_runner());
+  const std::size_t left =
+      std::clamp<std::size_t>(call_runner::calls_left(thread_.regs()), 1, list.size());
+  return outcome{list.size() - left, syscall_result(thread_.regs(), false)};
+}
+
+// The kernel would forget the program's handler if SIGSEGV were blocked when the runner faults. So
+// one that somebody has sent can come first. It is kept, and queued again at the end.
+result<void> injector::run_to_end_of_runner() {
+  const auto set_blocked = [&](bool blocks) -> result<void> {
+    const signal_set others = BTS_TRY(thread_.blocked_signals()) & ~signal_bit(SIGSEGV);
+    return thread_.set_blocked_signals(others | (blocks ? signal_bit(SIGSEGV) : 0));
+  };
+  BTS_TRY(set_blocked(false));
+  std::optional<siginfo_t> sent;
+  for (;;) {
+    BTS_TRY(run_past_other_stops(PTRACE_CONT));
+    if (thread_.faulted() && thread_.pc() == runner_->end()) break;
+    if (sent && is_fault(thread_.signal_info())) return refusal_to_call();
+    sent = thread_.signal_info();
+  }
+  BTS_TRY(set_blocked(true));
+  if (!sent) return {};
+  const registers at_end = thread_.regs();
+  BTS_TRY(thread_.set_signal_info(*sent));
+  aim_at_call(thread_.edit_regs(),
+              {SYS_close, {UINT32_MAX}, instruction_address_ + system_call_code.size()});
+  BTS_TRY(run_past_other_stops(PTRACE_SYSCALL, SIGSEGV));
+  BTS_TRY(run_past_other_stops(PTRACE_SYSCALL));
+  thread_.edit_regs() = at_end;
+  return {};
+}
+
+result<void> injector::run_past_other_stops(__ptrace_request request, int signal) {
+  while (!thread_.was_killed()) {
+    BTS_TRY(thread_.resume(request, signal));
     // The status of a dying thread is left for the session.
     const auto status = thread_.was_killed() ? std::nullopt : thread_.peek();
     const stop_kind kind = status ? classify(*status) : stop_kind::gone;
@@ -112,13 +205,16 @@ result<void> injector::run_to_call_stop() {
     }
     if (!BTS_TRY(thread_.note_stop(*status))) break;
     if (kind == stop_kind::system_call) return {};
-    if (kind == stop_kind::signal && is_fault(thread_.signal_info())) {
-      return make_error(error_code::unsupported, "it can't make system calls for us");
-    }
+    if (kind == stop_kind::signal && request == PTRACE_CONT && WSTOPSIG(*status) == SIGSEGV)
+      return {};
+    if (kind == stop_kind::signal && is_fault(thread_.signal_info())) return refusal_to_call();
     passed_a_stop_ = true;
     signal = kind == stop_kind::signal ? WSTOPSIG(*status) : 0;
     // Blocking a SIGSYS that somebody has sent makes the kernel queue it again.
-    if (signal == SIGSYS) BTS_TRY(thread_.set_blocked_signals(~signal_set{0}));
+    if (signal == SIGSYS) {
+      const signal_set blocked = BTS_TRY(thread_.blocked_signals());
+      BTS_TRY(thread_.set_blocked_signals(blocked | signal_bit(SIGSYS)));
+    }
   }
   thread_.note_killed();
   return errno_error("the thread was killed", ESRCH);

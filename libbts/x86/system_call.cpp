@@ -66,6 +66,12 @@ void aim_at_call(registers& regs, const system_call& call) {
       std::tuple_cat(call.arguments);
 }
 
+void call_runner::aim(registers& regs, std::uint64_t list, std::size_t count) const {
+  aim_at_call(regs, {.address = address + system_call_code.size()});
+  regs.rsp = list;
+  regs.rbp = count;
+}
+
 long syscall_result(const registers& regs, bool is_32_bit) {
   if (!is_32_bit) return static_cast<long>(regs.rax);
   // An address in the upper half of a 32-bit space is no negative number.

@@ -46,6 +46,33 @@ system_call call_about_to_run(const registers& regs);
 // Makes the thread run `call`, whose instruction must be a `syscall`, with no restart pending.
 void aim_at_call(registers& regs, const system_call& call);
 
+// A routine that makes a list of calls, up to the first that fails, and then faults. The stack
+// pointer runs through the list.
+//     next:  pop rax, rdi, rsi, rdx, r10, r8, r9
+//            syscall
+//            cmp rax, -4095
+//            jae end
+//            dec ebp
+//            jnz next
+//     end:   hlt
+struct call_runner {
+  static constexpr std::array<std::uint8_t, 25> code = {
+      0x58, 0x5f, 0x5e, 0x5a, 0x41, 0x5a, 0x41, 0x58, 0x41, 0x59, 0x0f, 0x05, 0x48,
+      0x3d, 0x01, 0xf0, 0xff, 0xff, 0x73, 0x04, 0xff, 0xcd, 0x75, 0xe8, 0xf4};
+  struct listed_call {
+    long number;
+    syscall_arguments arguments;
+  };
+
+  [[nodiscard]] std::uint64_t after_call() const { return address + 12; }
+  [[nodiscard]] std::uint64_t end() const { return address + code.size() - 1; }
+  void aim(registers& regs, std::uint64_t list, std::size_t count) const;
+  // At the end: how many calls have failed or were not made.
+  static std::size_t calls_left(const registers& regs) { return regs.rbp; }
+
+  std::uint64_t address = 0;
+};
+
 // At the stop on the way out: the call's value, or its errno negated.
 long syscall_result(const registers& regs, bool is_32_bit);
 constexpr bool is_failure(long syscall_result) {

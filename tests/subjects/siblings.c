@@ -139,11 +139,39 @@ static void branches_out_of_the_file(void) {
   CHECK(after.ru_nvcsw - before.ru_nvcsw < 200);  // Each stop is one of these.
 }
 
+static void executes_with_a_fault_pending(void) {
+  sigset_t set;
+  CHECK(sigemptyset(&set) == 0 && sigaddset(&set, SIGSEGV) == 0);
+  CHECK(sigprocmask(SIG_BLOCK, &set, NULL) == 0 && kill(getpid(), SIGSEGV) == 0);
+  CHECK(execl("/proc/self/exe", "siblings", "take_fault", "", NULL) == 0);
+}
+
+static void takes_the_fault(void) {
+  sigset_t set;
+  const struct timespec no_time = {0, 0};
+  CHECK(sigemptyset(&set) == 0 && sigaddset(&set, SIGSEGV) == 0);
+  CHECK(sigtimedwait(&set, NULL, &no_time) == SIGSEGV);
+}
+
+// There is room for the shared cache's descriptor, but not for the arena's beside it.
+static void has_one_descriptor_left(void) {
+  const int last = dup(0);
+  const struct rlimit limit = {last + 1, last + 1};
+  CHECK(close(last) == 0 && setrlimit(RLIMIT_NOFILE, &limit) == 0);
+  in_child(sees_original);
+  const pid_t child = fork();
+  if (child == 0) _exit(dup(0) == last ? 0 : 1);
+  CHECK(exit_status_of(child) == 0);
+}
+
 int main(int count, char** arguments) {
   CHECK(count == 3);
   code_path = arguments[2];
   tracer = getppid();
   in_child(sees_original);
+  if (strcmp(arguments[1], "pending_fault") == 0) in_child(executes_with_a_fault_pending);
+  if (strcmp(arguments[1], "take_fault") == 0) takes_the_fault();
+  if (strcmp(arguments[1], "few_descriptors") == 0) in_child(has_one_descriptor_left);
   if (strcmp(arguments[1], "stop") == 0) in_child(stops_between_two_calls);
   if (strcmp(arguments[1], "patch") == 0) in_child(patches_itself);
   if (strcmp(arguments[1], "patch_thread") == 0) in_child(patches_a_running_thread);

@@ -17,7 +17,7 @@ TEST_P(siblings, are_not_disturbed) {
 
 INSTANTIATE_TEST_SUITE_P(sharing, siblings,
                          ::testing::Values("patch", "patch_thread", "write_cache", "rewrite_file",
-                                           "branch_out"),
+                                           "branch_out", "pending_fault", "few_descriptors"),
                          subject_label);
 
 TEST(sharing, goes_on_when_the_shared_cache_is_full) {

@@ -55,17 +55,10 @@ result<std::uint64_t> choose_base(pid_t tid) {
 }
 
 // Nothing gains the right to execute after it is mapped, which a hardened process would refuse.
-result<void> protect(injector& calls, const arena& made) {
-  const address_range all = made.range();
-  BTS_TRY(calls.call("madvise", SYS_madvise, {all.start, all.size(), MADV_DONTFORK}));
-  BTS_TRY(calls.call("madvise", SYS_madvise, {all.start, all.size(), MADV_DONTDUMP}));
-  BTS_TRY(calls.call("mprotect", SYS_mprotect, {all.end - page_size, page_size, PROT_NONE}));
-  if (made.shared_code() != nullptr) return {};
-  BTS_TRY(calls.call("mprotect", SYS_mprotect,
-                     {all.start, bytes_before(search_table), PROT_READ | PROT_WRITE}));
-  // The tables that are about to be filled. This spares a fault for each page.
-  madvise(made.data(return_table), bytes_before(search_table), MADV_POPULATE_WRITE);
-  return {};
+void queue_protection(injector& calls, address_range all) {
+  calls.queue("madvise", SYS_madvise, {all.start, all.size(), MADV_DONTFORK});
+  calls.queue("madvise", SYS_madvise, {all.start, all.size(), MADV_DONTDUMP});
+  calls.queue("mprotect", SYS_mprotect, {all.end - page_size, page_size, PROT_NONE});
 }
 
 address_range range_of(const track& whole) {
@@ -78,7 +71,7 @@ address_range range_of(const track& whole) {
 arena::arena(shared_view fixed_part, std::uint64_t base, std::uint64_t total_bytes,
              std::shared_ptr<shared_cache> shared_code)
     : shared_code_(std::move(shared_code)),
-      start_(shared_code_ ? base - (offset::none - shared_code_->index()) : base),
+      start_(shared_code_ ? shared_code_->range().start : base),
       base_(base),
       end_(base + fixed_part.size()),
       total_bytes_(total_bytes),
@@ -94,15 +87,53 @@ result<std::unique_ptr<arena>> arena::create(traced_thread& thread) {
   // A System V segment is mapped whole for a moment.
   const std::uint64_t total = size + std::clamp(page_floor(limit / 4), mebibyte, most_added_bytes);
 
+  const sharing_request wanted{base, size, total};
+  if (auto shared_code =
+          limit == RLIM_INFINITY ? shared_cache::for_process_of(thread, base) : nullptr) {
+    if (auto made = create_sharing(thread, wanted, std::move(shared_code))) return made;
+  }
+
   const auto calls = BTS_TRY(thread.inject());
-  shared_view view = BTS_TRY(share_memory(thread, *calls, {base, size, total}));
-  auto shared_code = limit == RLIM_INFINITY ? shared_cache::for_process_of(thread, base) : nullptr;
-  const result<bool> shares = shared_code ? shared_code->map_into(*calls) : false;
-  if (!shares || !*shares) shared_code.reset();
-  auto made = std::make_unique<arena>(std::move(view), base, total, std::move(shared_code));
-  if (auto ready = shares ? protect(*calls, *made) : shares.error(); !ready) {
-    (void)calls->call("munmap", SYS_munmap, {made->range().start, made->range().size()});
+  shared_view view = BTS_TRY(share_memory(thread, *calls, wanted));
+  queue_protection(*calls, {base, base + size});
+  const auto ready = calls->call("mprotect", SYS_mprotect,
+                                 {base, bytes_before(search_table), PROT_READ | PROT_WRITE});
+  if (!ready) {
+    (void)calls->call("munmap", SYS_munmap, {base, size});
     return ready.error();
+  }
+  // The tables that are about to be filled. This spares a fault for each page.
+  madvise(view.data(), bytes_before(search_table), MADV_POPULATE_WRITE);
+  return std::make_unique<arena>(std::move(view), base, total, nullptr);
+}
+
+// Every child pays for this, so most of the calls are made together.
+result<std::unique_ptr<arena>> arena::create_sharing(traced_thread& thread,
+                                                     const sharing_request& wanted,
+                                                     std::shared_ptr<shared_cache> shared_code) {
+  const std::uint64_t start = shared_code->range().start;
+  const syscall_arguments unmap_all{start, wanted.address + wanted.total_bytes - start};
+  const auto set_up = [&](injector& calls,
+                          std::uint64_t descriptor) -> result<std::unique_ptr<arena>> {
+    auto view = queue_sharing(thread, calls, wanted);
+    if (!view) {
+      calls.queue_close(descriptor);
+      return view.error();
+    }
+    shared_code->queue_tables(calls, descriptor);
+    auto made =
+        std::make_unique<arena>(*std::move(view), wanted.address, wanted.total_bytes, shared_code);
+    queue_protection(calls, made->range());
+    BTS_TRY(made->add_slot(calls));
+    return made;
+  };
+
+  const auto calls = BTS_TRY(thread.inject());
+  BTS_TRY(calls->check("munmap", SYS_munmap, unmap_all));
+  auto made = set_up(*calls, BTS_TRY(shared_code->map_code(*calls)));
+  if (!made) {
+    calls->start_over();
+    (void)calls->call("munmap", SYS_munmap, unmap_all);
   }
   return made;
 }

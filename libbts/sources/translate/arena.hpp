@@ -83,6 +83,10 @@ class arena {
         std::shared_ptr<shared_cache> shared_code);
 
  private:
+  // Leaves nothing behind if it fails.
+  static result<std::unique_ptr<arena>> create_sharing(traced_thread& thread,
+                                                       const sharing_request& wanted,
+                                                       std::shared_ptr<shared_cache> shared_code);
   result<shared<std::uint8_t>> extend(injector& calls, std::uint64_t writable_bytes,
                                       std::uint64_t reserved_bytes);
   result<void> add_slot(injector& calls);

@@ -46,37 +46,50 @@ std::optional<std::uint64_t> edge_table::find_target(std::uint32_t number) const
   return bias ? std::optional(target + *bias) : std::nullopt;
 }
 
-std::optional<branch> edge_table::find_branch(raw_record raw) const {
+std::optional<branch> edge_table::find_between(raw_record raw) const {
   const std::optional<edge> taken = find(raw.edge);
   if (!taken) return std::nullopt;
   const std::optional<std::uint64_t> target = taken->indirect ? find_target(raw.target) : taken->to;
   return target ? std::optional(branch{taken->from, *target, taken->kind}) : std::nullopt;
 }
 
-// Direct and indirect branches alternate unpredictably, so the loop does not branch on which it
-// has: an indirect edge has no `to`, and a direct one takes target 0, which is 0.
+// Direct and indirect branches alternate unpredictably, so this does not branch on which it has: an
+// indirect edge has no `to`, and a direct one takes target 0, which is 0.
+bool edge_table::find_within(raw_record raw, branch& found) const {
+  const std::uint32_t number = raw.edge ^ flag_;
+  if (number - std::size_t{1} >= edges_.size() - 1) return false;
+  const edge& taken = edges_[number];
+  const std::uint32_t indirect = taken.indirect;
+  const std::uint32_t target = (raw.target ^ flag_) & -indirect;
+  if (target - indirect >= targets_.size() - indirect) return false;
+  found = {taken.from, taken.to | targets_[target], taken.kind};
+  return true;
+}
+
+bool edge_table::find_within_shared(raw_record raw, branch& found) const {
+  if (shared_ == nullptr || !shared_->find_within(raw, found)) return false;
+  const std::optional<std::uint64_t> from_bias = bindings_->bias_of(found.from);
+  const std::optional<std::uint64_t> to_bias = bindings_->bias_of(found.to);
+  if (!from_bias || !to_bias) return false;
+  found.from += *from_bias;
+  found.to += *to_bias;
+  return true;
+}
+
 [[gnu::flatten]] std::size_t edge_table::expand(std::span<const raw_record> raw,
-                                                record* out) const {
-  const edge* edges = edges_.data();
-  const std::uint64_t* targets = targets_.data();
-  const std::size_t edge_count = edges_.size() - 1;
-  const std::size_t target_count = targets_.size();
+                                                record* __restrict out) const {
   std::size_t gaps = 0;
-  for (const raw_record& shared : raw) {
+  for (const raw_record& written : raw) {
     raw_record copy;
-    __atomic_load(&shared, &copy, __ATOMIC_RELAXED);
-    if (copy.edge - std::size_t{1} < edge_count) [[likely]] {
-      const edge& taken = edges[copy.edge];
-      const std::uint32_t indirect = taken.indirect;
-      const std::uint32_t target = copy.target & -indirect;
-      if (target - indirect < target_count - indirect) [[likely]] {
-        *out++ = branch{taken.from, taken.to | targets[target], taken.kind};
-        continue;
-      }
+    __atomic_load(&written, &copy, __ATOMIC_RELAXED);
+    if (branch found; find_within(copy, found) || find_within_shared(copy, found)) [[likely]] {
+      *out++ = found;
+    } else if (const std::optional<branch> between = find_between(copy)) {
+      *out++ = *between;
+    } else {
+      *out++ = gap{gap_reason::corrupted};
+      ++gaps;
     }
-    const std::optional<branch> found = find_branch(copy);
-    *out++ = found ? record(*found) : gap{gap_reason::corrupted};
-    gaps += found ? 0 : 1;
   }
   return gaps;
 }

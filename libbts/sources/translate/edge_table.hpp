@@ -47,7 +47,10 @@ class edge_table {
 
  private:
   [[nodiscard]] std::optional<std::uint64_t> find_target(std::uint32_t number) const;
-  [[nodiscard]] std::optional<branch> find_branch(raw_record raw) const;
+  // For a branch whose two ends are in this table, in the shared one, or one in each.
+  bool find_within(raw_record raw, branch& found) const;
+  bool find_within_shared(raw_record raw, branch& found) const;
+  [[nodiscard]] std::optional<branch> find_between(raw_record raw) const;
 
   std::uint32_t flag_;
   // Number 0 of each is unused, so that zeroed memory is no valid record.

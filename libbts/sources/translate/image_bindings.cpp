@@ -9,7 +9,19 @@ image_bindings::image_bindings(shared_cache& shared, cache_view arena_memory,
                                const address_space& space)
     : shared_(shared),
       tables_(*reinterpret_cast<binding_tables*>(arena_memory.data(binding_tables_start))),
-      space_(space) {}
+      space_(space) {
+  // A child of fork would have to ask for each.
+  for (const auto& [start, area] : space.code.regions()) {
+    shared_image* image = may_bind(area) ? shared.known_image_of(area) : nullptr;
+    if (image != nullptr && !bias_of(image->range().start)) bind(*image, area.range);
+  }
+}
+
+bool image_bindings::may_bind(const code_area& area) const {
+  return !area.may_differ && !area.lost_file && area.readable &&
+         area.range.size() <= shared_image::most_bytes &&
+         bindings_.size() < binding_tables::most_ranges;
+}
 
 const region_store::entry* image_bindings::translate(pid_t tid, const code_area& area,
                                                      const fixed_routines& routines,
@@ -29,8 +41,7 @@ image_bindings::binding* image_bindings::find_or_bind(pid_t tid, const code_area
   const auto known = std::ranges::find_if(
       bindings_, [&](const binding& other) { return other.is_bound && other.range.contains(pc); });
   if (known != bindings_.end()) return &*known;
-  if (area.lost_file || !area.readable || area.range.size() > shared_image::most_bytes ||
-      bindings_.size() == binding_tables::most_ranges ||
+  if (!may_bind(area) ||
       std::ranges::any_of(refused_, [&](address_range other) { return other.contains(pc); })) {
     return nullptr;
   }
@@ -42,9 +53,9 @@ image_bindings::binding* image_bindings::find_or_bind(pid_t tid, const code_area
 
 image_bindings::binding& image_bindings::bind(shared_image& image, address_range range) {
   const std::uint64_t bias = range.start - image.range().start;
-  places_.resize(std::max<std::size_t>(places_.size(), image.number() + 1));
+  biases_.resize(std::max<std::size_t>(biases_.size(), image.number() + 1));
+  biases_[image.number()] = bias;
   binding& bound = bindings_.emplace_back(binding{&image, range, bias});
-  places_[image.number()] = static_cast<std::uint16_t>(bindings_.size());
 
   tables_.slots[image.number()] = {range.start, -range.start};
   binding_tables::range& listed = tables_.ranges[bindings_.size() - 1];
@@ -63,11 +74,14 @@ void image_bindings::unbind(binding& bound) {
 
 void image_bindings::note_direct_branch(offset at) {
   const point* reached = shared_.regions().locate(at);
-  if (reached == nullptr || !bias_of(reached->pc)) return;
-  binding& left = bindings_[places_[reached->pc >> shared_image::number_shift] - 1];
-  if (left.image->range().contains(reached->pc)) return;
-  left.image->is_entangled = true;
-  unbind(left);
+  if (reached == nullptr) return;
+  for (binding& left : bindings_) {
+    if (left.image->number() != reached->pc >> shared_image::number_shift ||
+        left.image->range().contains(reached->pc))
+      continue;
+    left.image->is_entangled = true;
+    unbind(left);
+  }
 }
 
 bool image_bindings::invalidate(address_range range) {

@@ -31,8 +31,7 @@ class image_bindings {
   // For an address of an image. Nothing if that has never been bound.
   [[nodiscard]] std::optional<std::uint64_t> bias_of(std::uint64_t address) const {
     const std::uint64_t number = address >> shared_image::number_shift;
-    if (number >= places_.size() || places_[number] == 0) return std::nullopt;
-    return bindings_[places_[number] - 1].bias;
+    return number < biases_.size() ? biases_[number] : std::nullopt;
   }
 
  private:
@@ -45,6 +44,7 @@ class image_bindings {
   };
 
   binding* find_or_bind(pid_t tid, const code_area& area, std::uint64_t pc);
+  [[nodiscard]] bool may_bind(const code_area& area) const;
   binding& bind(shared_image& image, address_range range);
   void unbind(binding& bound);
   void wait_until_all_have_stopped() const;
@@ -52,8 +52,8 @@ class image_bindings {
   shared_cache& shared_;
   binding_tables& tables_;
   const address_space& space_;
-  std::vector<binding> bindings_;       // In the order of binding_tables::ranges.
-  std::vector<std::uint16_t> places_;   // By an image's number: 1 + its place in bindings_, or 0.
+  std::vector<binding> bindings_;                     // In the order of binding_tables::ranges.
+  std::vector<std::optional<std::uint64_t>> biases_;  // By the numbers of the images.
   std::vector<address_range> refused_;  // So that their files are not looked at again.
   bool is_closed_ = false;
 };

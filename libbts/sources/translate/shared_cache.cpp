@@ -42,8 +42,10 @@ shared_cache::shared_cache(unique_fd file, shared_view view, std::uint64_t base)
       memory_{view_.data() + (offset::none - index_), base},
       regions_(memory_, index_) {
   regions_.expect_much_code();
-  regions_.reset(index_ + table_bytes, offset::none,
-                 [](assembler& out) { out.trap(stage::native, 0); });
+  regions_.reset(index_ + table_bytes, offset::none, [](assembler& out) {
+    out.mark(stage::native, 0);
+    out.copy(call_runner::code);
+  });
 }
 
 bool shared_cache::is_full() const {
@@ -59,35 +61,28 @@ bool shared_cache::is_visible_to(pid_t tid) const {
          ours.st_dev == theirs.st_dev && ours.st_ino == theirs.st_ino;
 }
 
-result<bool> shared_cache::map_into(injector& calls) const {
-  const std::uint64_t code_bytes = offset::none - index_;
-  const auto path =
-      calls.lend_stack({reinterpret_cast<const std::uint8_t*>(path_.c_str()), path_.size() + 1});
-  const syscall_arguments unmap_code{memory_.address(index_), code_bytes};
-  if (!path || !calls.check("close", SYS_close, {}) ||
-      !calls.check("munmap", SYS_munmap, unmap_code)) {
-    return false;
+result<std::uint64_t> shared_cache::map_code(injector& calls) const {
+  BTS_TRY(calls.check("close", SYS_close, {}));
+  const std::uint64_t path = BTS_TRY(
+      calls.lend_stack({reinterpret_cast<const std::uint8_t*>(path_.c_str()), path_.size() + 1}));
+  const std::uint64_t descriptor = BTS_TRY(calls.call(
+      "openat", SYS_openat, {static_cast<std::uint64_t>(AT_FDCWD), path, O_RDONLY | O_CLOEXEC}));
+  const auto mapped = calls.call("mmap", SYS_mmap,
+                                 {range().start, range().size(), PROT_READ | PROT_EXEC,
+                                  MAP_SHARED | MAP_FIXED_NOREPLACE, descriptor, 0});
+  if (!mapped) {
+    BTS_TRY(calls.call("close", SYS_close, {descriptor}));
+    return mapped.error();
   }
-  const auto file = calls.call("openat", SYS_openat,
-                               {static_cast<std::uint64_t>(AT_FDCWD), *path, O_RDONLY | O_CLOEXEC});
-  if (!file) return false;
+  calls.use({memory_.address(index_ + table_bytes)});
+  return descriptor;
+}
 
-  const syscall_arguments map_code{
-      memory_.address(index_),          code_bytes, PROT_READ | PROT_EXEC,
-      MAP_SHARED | MAP_FIXED_NOREPLACE, *file,      0};
-  const syscall_arguments map_tables{
-      memory_.base, blank_table_bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_FIXED,
-      *file,        code_bytes};
-  result<bool> mapped =
-      calls.check("mmap", SYS_mmap, map_tables) && calls.call("mmap", SYS_mmap, map_code);
-  if (*mapped) {
-    if (const auto tables = calls.call("mmap", SYS_mmap, map_tables); !tables) {
-      (void)calls.call("munmap", SYS_munmap, unmap_code);
-      mapped = tables.error();
-    }
-  }
-  BTS_TRY(calls.call("close", SYS_close, {*file}));
-  return mapped;
+void shared_cache::queue_tables(injector& calls, std::uint64_t descriptor) const {
+  calls.queue("mmap", SYS_mmap,
+              {memory_.base, blank_table_bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_FIXED,
+               descriptor, range().size()});
+  calls.queue_close(descriptor);
 }
 
 void shared_cache::prepare_tables(const target_lookup& lookup) {
@@ -105,10 +100,16 @@ shared_image* shared_cache::image_of(pid_t tid, const code_area& area) {
     std::erase_if(checked_, [](const auto& known) { return known.first.expired(); });
     checked_after_sweep_ = checked_.size();
   }
-  shared_image*& image = checked_[area.mapping];
-  if (image == nullptr || image->what() != shared_image::identify(area))
-    image = check_file(tid, area);
-  return image != nullptr && !image->is_entangled ? image : nullptr;
+  if (known_image_of(area) == nullptr) checked_[area.mapping] = check_file(tid, area);
+  return known_image_of(area);
+}
+
+shared_image* shared_cache::known_image_of(const code_area& area) const {
+  const auto known = checked_.find(area.mapping);
+  shared_image* image = known != checked_.end() ? known->second : nullptr;
+  return image != nullptr && image->what() == shared_image::identify(area) && !image->is_entangled
+             ? image
+             : nullptr;
 }
 
 shared_image* shared_cache::check_file(pid_t tid, const code_area& area) {

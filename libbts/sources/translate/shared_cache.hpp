@@ -27,8 +27,11 @@ class shared_cache {
 
   shared_cache(unique_fd file, shared_view view, std::uint64_t base);
 
-  // Returns false, with nothing changed, if the process can't have it.
-  result<bool> map_into(injector& calls) const;
+  // Maps the code, and lets the injector use the call_runner in it. Returns the process's
+  // descriptor, for queue_tables() or to be closed.
+  result<std::uint64_t> map_code(injector& calls) const;
+  void queue_tables(injector& calls, std::uint64_t descriptor) const;
+  [[nodiscard]] address_range range() const { return {memory_.address(index_), memory_.base}; }
   [[nodiscard]] offset index() const { return index_; }
   // Before the first process runs.
   void prepare_tables(const target_lookup& lookup);
@@ -36,6 +39,8 @@ class shared_cache {
 
   // Null if the area can't be shared.
   shared_image* image_of(pid_t tid, const code_area& area);
+  // The same without a look at the file: only if a parent or a sibling has had that very mapping.
+  [[nodiscard]] shared_image* known_image_of(const code_area& area) const;
   region_store& regions() { return regions_; }
 
  private:

@@ -20,21 +20,16 @@ result<shared_view> adopt_mapping(void* data, std::uint64_t size) {
   return shared_view(static_cast<std::uint8_t*>(data), size);
 }
 
-result<shared_view> map_memfd(pid_t tid, injector& calls, std::uint64_t descriptor,
-                              const sharing_request& wanted) {
+result<shared_view> map_memfd(pid_t tid, std::uint64_t descriptor, const sharing_request& wanted) {
   const std::string path = proc_path(tid, "fd/" + std::to_string(descriptor));
   const unique_fd file(open(path.c_str(), O_RDWR | O_CLOEXEC));
   if (!file || ftruncate(file.get(), static_cast<off_t>(wanted.total_bytes)) < 0 ||
       fcntl(file.get(), F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) < 0) {
     return errno_error("can't share memory with it");
   }
-  shared_view view = BTS_TRY(adopt_mapping(
+  return adopt_mapping(
       mmap(nullptr, wanted.mapped_bytes, PROT_READ | PROT_WRITE, MAP_SHARED, file.get(), 0),
-      wanted.mapped_bytes));
-  BTS_TRY(calls.call("mmap", SYS_mmap,
-                     {wanted.address, wanted.mapped_bytes, PROT_READ | PROT_EXEC,
-                      MAP_SHARED | MAP_FIXED_NOREPLACE, descriptor, 0}));
-  return view;
+      wanted.mapped_bytes);
 }
 
 // Going past this limit would raise SIGXFSZ in the tracer.
@@ -46,14 +41,29 @@ result<void> check_file_size(std::uint64_t size) {
                     "lift it with ulimit -f unlimited");
 }
 
-result<shared_view> share_memfd(pid_t tid, injector& calls, const sharing_request& wanted) {
+// Leaves the process with the descriptor, and its call of mmap queued.
+result<shared_view> make_memfd(pid_t tid, injector& calls, const sharing_request& wanted,
+                               std::uint64_t& descriptor) {
   BTS_TRY(check_file_size(wanted.total_bytes));
   BTS_TRY(calls.check("close", SYS_close, {}));
   const std::uint8_t name[] = "btstrace";
   syscall_arguments arguments = memfd_arguments;
   arguments[0] = BTS_TRY(calls.lend_stack(name));
-  const std::uint64_t descriptor = BTS_TRY(calls.call("memfd_create", SYS_memfd_create, arguments));
-  auto view = map_memfd(tid, calls, descriptor, wanted);
+  descriptor = BTS_TRY(calls.call("memfd_create", SYS_memfd_create, arguments));
+  auto view = map_memfd(tid, descriptor, wanted);
+  if (!view) {
+    BTS_TRY(calls.call("close", SYS_close, {descriptor}));
+    return view;
+  }
+  calls.queue("mmap", SYS_mmap,
+              {wanted.address, wanted.mapped_bytes, PROT_READ | PROT_EXEC,
+               MAP_SHARED | MAP_FIXED_NOREPLACE, descriptor, 0});
+  return view;
+}
+
+result<shared_view> share_memfd(pid_t tid, injector& calls, const sharing_request& wanted) {
+  std::uint64_t descriptor = 0;
+  shared_view view = BTS_TRY(make_memfd(tid, calls, wanted, descriptor));
   BTS_TRY(calls.call("close", SYS_close, {descriptor}));
   return view;
 }
@@ -130,6 +140,14 @@ result<shared_view> share_memory(traced_thread& thread, injector& calls,
   if (by_memfd || thread.task.was_killed() || is_shortage(by_memfd.error())) return by_memfd;
   auto by_segment = share_segment(thread.task.tid(), calls, wanted);
   return by_segment ? std::move(by_segment) : std::move(by_memfd);
+}
+
+result<shared_view> queue_sharing(traced_thread& thread, injector& calls,
+                                  const sharing_request& wanted) {
+  std::uint64_t descriptor = 0;
+  shared_view view = BTS_TRY(make_memfd(thread.task.tid(), calls, wanted, descriptor));
+  calls.queue_close(descriptor);
+  return view;
 }
 
 result<read_only_memory> make_read_only_memory(std::uint64_t size) {

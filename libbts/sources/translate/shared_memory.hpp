@@ -46,6 +46,9 @@ struct sharing_request {
 // descriptor even for a moment, and is not bound by the limit on the size of files.
 result<shared_view> share_memory(traced_thread& thread, injector& calls,
                                  const sharing_request& wanted);
+// The same with a memfd only, whose mapping is left in the injector's queue.
+result<shared_view> queue_sharing(traced_thread& thread, injector& calls,
+                                  const sharing_request& wanted);
 
 // Memory that only `view` can write, whoever opens `file`.
 struct read_only_memory {
