@@ -2,14 +2,13 @@
 #include <algorithm>
 #include <string_view>
 #include <unordered_map>
-#include <vector>
 
 #include <bts/durations.hpp>
 #include <bts/system_calls.hpp>
 
 #include "analysis/findings.hpp"
 #include "analysis/machinery.hpp"
-#include "analysis/time_meter.hpp"
+#include "analysis/syscall_cursor.hpp"
 #include "x86/system_call.hpp"
 
 namespace bts {
@@ -20,16 +19,12 @@ class syscall_locator final : public call_observer {
  public:
   syscall_locator(resolver& code, thread_id thread, sequence_range range,
                   const std::function<void(const located_syscall&)>& visit)
-      : code_(code), times_(times_of(code.source(), thread)), visit_(visit) {
-    for_each_part(range, code.source().records(thread).range(),
-                  [this](sequence_range part) { parts_.push_back(part); });
-    fetch();
-  }
+      : code_(code), calls_(code.source(), thread, range), visit_(visit) {}
 
-  [[nodiscard]] bool is_done() const { return due_ == all_sequences.total; }
+  [[nodiscard]] bool is_done() const { return !calls_.is_due(all_sequences.total); }
 
   void on_branch(call_stack stack, const resolved_branch& taken) override {
-    if (taken.sequence >= due_) [[unlikely]]
+    if (calls_.is_due(taken.sequence)) [[unlikely]]
       visit_until(taken.sequence, stack, taken.from);
     position_ = taken.to;
   }
@@ -45,24 +40,16 @@ class syscall_locator final : public call_observer {
   }
 
   void visit_until(sequence_number now, call_stack stack, const place* position) {
-    if (due_ > now || is_done()) return;
+    if (!calls_.is_due(now)) return;
     located_syscall found = find_caller(stack, position);
-    for (; due_ <= now && !is_done(); fetch()) {
-      found.call = calls_[next_++];
+    while (calls_.is_due(now)) {
+      found.call = calls_.take();
       found.descriptor = descriptor_of(found.call);
       visit_(found);
     }
   }
 
  private:
-  void fetch() {
-    while (next_ == calls_.size() && next_part_ < parts_.size()) {
-      calls_ = times_.system_calls(parts_[next_part_++]);
-      next_ = 0;
-    }
-    due_ = next_ < calls_.size() ? calls_[next_].sequence : all_sequences.total;
-  }
-
   located_syscall find_caller(call_stack stack, const place* position) {
     const place* at = position;
     for (std::size_t index = stack.size(); at && index-- > 0 && !starts_main(*at);) {
@@ -76,13 +63,8 @@ class syscall_locator final : public call_observer {
   }
 
   resolver& code_;
-  thread_times times_;
+  syscall_cursor calls_;
   const std::function<void(const located_syscall&)>& visit_;
-  std::vector<sequence_range> parts_;
-  std::size_t next_part_ = 0;
-  std::vector<timed_syscall> calls_;
-  std::size_t next_ = 0;
-  sequence_number due_ = 0;  // Of the next call.
   const place* position_ = nullptr;
   std::unordered_map<const place*, std::optional<std::size_t>> own_depths_;
 };

@@ -208,7 +208,7 @@ result<export_summary> export_trace(resolver& code, const export_options& option
   export_job job(code, options, output, limits.max_bytes == 0 ? UINT64_MAX : limits.max_bytes);
   switch (options.format) {
     case export_format::perfetto:
-      write_perfetto(job);
+      BTS_TRY(write_perfetto(job, limits));
       break;
     case export_format::folded:
       write_folded(job);

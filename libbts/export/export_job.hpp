@@ -72,7 +72,7 @@ class export_job {
 // The ELF address at which the first byte of the image is loaded. The segments must be known.
 std::uint64_t image_base(const module_info& module);
 
-void write_perfetto(export_job& job);
+result<void> write_perfetto(export_job& job, const export_limits& limits);
 void write_folded(export_job& job);
 void write_callgrind(export_job& job);
 result<void> write_drcov(export_job& job);

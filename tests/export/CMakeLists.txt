@@ -14,7 +14,7 @@ endfunction()
 
 add_export_test(pie pie bfd stacks size_limit choice_of_binary)
 add_export_test(no-pie no-pie bfd track_of_each_thread choice_of_binary refusals odd_names)
-add_export_test(lld pie lld lcov)
+add_export_test(lld pie lld lcov timeline)
 
 # A sanitizer's own memory would drown what this measures.
 add_test(NAME export_many_runs COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/export_test.sh

@@ -10,6 +10,7 @@ export LC_ALL=C
 PATH=/usr/lib/llvm-19/bin:$PATH
 
 tool=$1
+untimed=$(realpath "$(dirname "$0")/../file/sample-v1.bts")
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 cd "$work"
@@ -135,7 +136,7 @@ check_stacks() {
   jq -e '([.traceEvents[] | select(.ph == "B" and .name == "leaf")] | length == 1000)
       and ([.traceEvents[] | select(.args.end == "unwound")] | length >= 4)
       and any(.traceEvents[]; .name == "SIGUSR1")
-      and (.otherData.clock | test("synthetic"))' perfetto >/dev/null || fail "the slices are wrong"
+      and (.otherData.clock | test("CLOCK_MONOTONIC"))' perfetto >/dev/null || fail "the slices are wrong"
   /usr/share/perl5/Devel/NYTProf/flamegraph.pl folded >flames 2>complaints
   [[ ! -s complaints ]] || fail "flamegraph.pl: $(<complaints)"
   has flames '<title>leaf \(1,000 samples'
@@ -153,9 +154,9 @@ check_size_limit() {
   done
   has said.folded 'recursions are folded, since'
   has small.folded ';main;dive;' ';main;work;leaf 1000$'
-  has said.perfetto 'calls of fewer than [0-9]+ records are left out'
+  has said.perfetto 'calls shorter than [0-9.]+ us are left out'
   slices_nest small.perfetto
-  has small.perfetto '"name":"work"' '"name":"dive"'
+  has small.perfetto '"name":"main"' 'us are left out'
 
   "$tool" export deep --format folded --max-size 3k -o tiny.folded 2>said
   has said 'stacks are cut at [0-9]+ frames'
@@ -163,6 +164,49 @@ check_size_limit() {
   (($(wc -c <tiny.folded) <= 3072)) || fail "the cut stacks do not keep to the limit"
   [[ $(sum_of small.folded) == "$(sum_of whole.folded)" && $(sum_of tiny.folded) == "$(sum_of whole.folded)" ]] ||
     fail "a limit loses branches"
+}
+
+# slices FILE: prints an array of objects with name, start, length and depth.
+slices() {
+  jq '[.traceEvents[] | select(.ph == "B" or .ph == "E")] | group_by(.tid) | map(
+    reduce .[] as $e ({open: [], done: []};
+      if $e.ph == "B" then .open += [$e.ts]
+      else .done += [{name: $e.name, cat: $e.cat, args: $e.args, start: .open[-1],
+                      length: ($e.ts - .open[-1]), depth: (.open | length)}] | .open |= .[:-1]
+      end) | .done) | add' "$1"
+}
+
+# timeline_has FILTER OPTION...: FILTER holds for the slices of ./napped.
+timeline_has() {
+  "$tool" export napped --format perfetto "${@:2}" -o timeline 2>said
+  slices_nest timeline
+  slices timeline | jq -e "$1" >/dev/null || fail "with '${*:2}', this does not hold: $1"
+}
+
+check_timeline() {
+  "$tool" record -q --sched --last 4000 -o napped -- sleep 0.1
+  local nap='map(select(.name == "clock_nanosleep" and .cat == "syscall"))[0]' start origin
+  start=$("$tool" show napped --syscalls --format jsonl | jq 'select(.name == "clock_nanosleep").time_ns')
+  timeline_has "($nap | .length >= 1e5 and .args.result == 0 and (.start * 1000 - $start | fabs) < 10)
+    and any(.name == \"off CPU\" and .length > 9e4)" --from 0
+  origin=$(jq '.traceEvents[0].ts' timeline)
+  timeline_has 'all(.length >= 49999)' --min-duration 50ms
+  has timeline 'calls shorter than 50000.000 us are left out'
+  timeline_has "$nap and all(.cat or .depth == 1)" --depth 1
+  has timeline 'calls below level 1 are left out'
+  start=$(jq -n "($start / 1000 - $origin | floor) + 1000")
+  timeline_has "$nap and all((.length - 2000 | fabs) < 0.01 or .name == \"off CPU\")" \
+    --from "${start}us" --to "$((start + 2000))us"
+  has timeline 'the first [0-9.]+ s are left out' 'all after [0-9.]+ s is left out'
+
+  refused 'begins after the trace has ended.* s long' napped --format perfetto --from 1h
+  refused 'ends before it begins' napped --format perfetto --from 2ms --to 1ms
+  refused "'0x' is not a duration" napped --format perfetto --from 0x
+  refused 'only perfetto takes' napped --format folded --depth 2
+  refused 'no time marks' "$untimed" --format perfetto --to 1ms
+  "$tool" export "$untimed" --format perfetto -o timeline 2>said
+  slices_nest timeline
+  has timeline 'synthetic clock'
 }
 
 check_track_of_each_thread() {

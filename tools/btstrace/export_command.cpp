@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cctype>
 #include <cerrno>
 #include <cstdio>
 #include <functional>
@@ -76,6 +77,7 @@ class export_command final : public subcommand {
     options.text("-o,--output", "FILE", output_path_, "Where to write (standard output)");
     options.size("--max-size", max_size_,
                  "For perfetto and folded: leave out detail to fit N bytes (64M); 0 keeps all");
+    declare_timeline_options(options);
     options.id("--thread", "TID", tid_, "Only this thread");
     declare_symbol_options(options, symbols_);
   }
@@ -88,10 +90,43 @@ class export_command final : public subcommand {
  private:
   using trace_exporter = std::function<result<export_summary>(resolver&, const export_options&)>;
 
+  void declare_timeline_options(option_list& options) {
+    const auto time_into = [this](std::uint64_t& target, bool takes_zero) {
+      return [this, &target, takes_zero](const std::string& text) -> result<void> {
+        has_timeline_option_ = true;
+        // parse_duration() knows the units, but no zero.
+        std::string tried = text;
+        const std::size_t digits = text.find_first_not_of("0.");
+        const bool is_zero =
+            takes_zero && text.starts_with('0') &&
+            (digits == std::string::npos || std::isalpha(text[digits] & 0xff) != 0);
+        if (is_zero && parse_duration(tried.replace(0, 1, "1"))) return {};
+        target = BTS_TRY(parse_duration(text)).count();
+        return {};
+      };
+    };
+    const auto set_depth = [this](const std::string& text) -> result<void> {
+      has_timeline_option_ = true;
+      limits_.max_depth = BTS_TRY(parse_size(text));
+      return {};
+    };
+    options.value("--from", "T", time_into(limits_.from_ns, true),
+                  "For perfetto: begin this long after the start of the trace");
+    options.value("--to", "T", time_into(limits_.to_ns, false),
+                  "For perfetto: end this long after the start of the trace");
+    options.value("--min-duration", "T", time_into(limits_.least_duration_ns, true),
+                  "For perfetto: leave out shorter calls");
+    options.value("--depth", "N", set_depth, "For perfetto: only N levels of calls; 0 keeps all");
+  }
+
   result<void> export_files() {
     const export_format format = *parse_export_format(format_);
     if (trace_paths_.size() > 1 && format != export_format::lcov)
       return error{error_code::invalid_argument, "only lcov takes several traces"};
+    if (has_timeline_option_ && format != export_format::perfetto)
+      return error{error_code::invalid_argument,
+                   "only perfetto takes --from, --to, --min-duration and --depth"};
+    limits_.max_bytes = *max_size_;
     export_target target(output_path_);
     BTS_TRY(check_target(target, format));
     if (!binary_.empty()) {
@@ -107,7 +142,7 @@ class export_command final : public subcommand {
       BTS_TRY(report.write(write));
     } else {
       BTS_TRY(export_file(trace_paths_[0], format, [&](resolver& code, const auto& options) {
-        return export_trace(code, options, write, {.max_bytes = *max_size_});
+        return export_trace(code, options, write, limits_);
       }));
     }
     return target.close();
@@ -161,6 +196,8 @@ class export_command final : public subcommand {
   std::string binary_;
   std::string output_path_ = "-";
   std::optional<std::uint64_t> max_size_ = export_limits().max_bytes;
+  export_limits limits_;
+  bool has_timeline_option_ = false;
   std::optional<pid_t> tid_;
   symbol_options symbols_;
 };

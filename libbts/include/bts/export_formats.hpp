@@ -58,6 +58,12 @@ struct export_limits {
   // About the most that perfetto and folded may take, which grow with the number and the depth of
   // calls; 0 for no limit. They leave out detail to fit, and export_summary says which.
   std::uint64_t max_bytes = std::uint64_t{64} << 20;
+
+  // The rest is for perfetto, and 0 sets no limit. Times count from first_time().
+  std::uint64_t from_ns = 0;
+  std::uint64_t to_ns = 0;
+  std::uint64_t least_duration_ns = 0;
+  std::uint64_t max_depth = 0;  // Of calls. System calls are kept at any depth.
 };
 
 struct export_summary {
@@ -69,7 +75,8 @@ struct export_summary {
 using export_output = std::function<result<void>(std::string_view)>;
 
 // Fails with the error of `output`; or, before any output, with not_found if the binary did not
-// run in the trace or its file can't be had.
+// run in the trace or its file can't be had, or if `limits` asks for times that the trace does not
+// have; and with invalid_argument if their range ends before it begins.
 BTS_API result<export_summary> export_trace(resolver& code, const export_options& options,
                                             const export_output& output,
                                             const export_limits& limits);
