@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <deque>
 #include <map>
+#include <tuple>
 #include <utility>
 #include <vector>
 
@@ -118,20 +119,22 @@ class callee_time_counter final : public call_observer {
   time_spent so_far_;
 };
 
+void count_in(syscall_total& total, const timed_syscall& call) {
+  total.number = call.number;
+  total.is_32_bit = call.is_32_bit;
+  ++total.calls;
+  total.failures += error_of(call) != 0 ? 1 : 0;
+  total.time_ns += call.end_ns - call.start_ns;
+  total.longest_ns = std::max(total.longest_ns, call.end_ns - call.start_ns);
+}
+
 std::vector<syscall_total> add_up_system_calls(const trace& source, thread_id thread,
                                                sequence_range range) {
   const thread_times times = times_of(source, thread);
   std::map<std::pair<int, bool>, syscall_total> by_number;
   for_each_part(range, source.records(thread).range(), [&](sequence_range part) {
-    for (const timed_syscall& call : times.system_calls(part)) {
-      syscall_total& total = by_number[{call.number, call.is_32_bit}];
-      total.number = call.number;
-      total.is_32_bit = call.is_32_bit;
-      ++total.calls;
-      total.failures += error_of(call) != 0 ? 1 : 0;
-      total.time_ns += call.end_ns - call.start_ns;
-      total.longest_ns = std::max(total.longest_ns, call.end_ns - call.start_ns);
-    }
+    for (const timed_syscall& call : times.system_calls(part))
+      count_in(by_number[{call.number, call.is_32_bit}], call);
   });
   std::vector<syscall_total> totals;
   totals.reserve(by_number.size());
@@ -232,6 +235,38 @@ void for_each_function_time(resolver& code, std::span<const thread_id> threads, 
       tally.with_callees = tally.own;
     visit(tally);
   }
+}
+
+void for_each_caller_total(resolver& code, std::span<const thread_id> threads,
+                           const std::function<void(const caller_total&)>& visit) {
+  struct tally {
+    const place* caller = nullptr;
+    std::size_t inline_depth = 0;
+    syscall_total total;
+  };
+  std::vector<tally> tallies;
+  std::map<std::tuple<const module_info*, std::uint64_t, int, bool>, std::size_t> positions;
+  for (const thread_id thread : threads) {
+    resolver own_code(code.source(), code);
+    for_each_system_call(own_code, thread, all_sequences, [&](const located_syscall& found) {
+      const place* at = found.caller;
+      const auto [entry, is_new] =
+          positions.try_emplace({at ? at->module : nullptr, at ? at->file_offset : 0,
+                                 found.call.number, found.call.is_32_bit},
+                                tallies.size());
+      if (is_new) {
+        // The place must outlast `own_code`. Its code may have been replaced by the call itself.
+        const sequence_number before = std::max<sequence_number>(found.call.sequence, 1) - 1;
+        at = at ? &code.locate(thread, before, at->address) : nullptr;
+        const bool has_depth = at && found.inline_depth < code.source_frames(*at).size();
+        tallies.push_back({at, has_depth ? found.inline_depth : 0});
+      }
+      count_in(tallies[entry->second].total, found.call);
+    });
+  }
+  std::ranges::stable_sort(tallies, std::greater(),
+                           [](const tally& each) { return each.total.time_ns; });
+  for (const tally& each : tallies) visit({each.caller, each.inline_depth, each.total});
 }
 
 }  // namespace bts

@@ -142,11 +142,19 @@ void fields(auto& io, any_of<process_description> auto& process) {
   io(process.command_is_cut);
 }
 
+void fields(auto& io, any_of<blocking_call> auto& call) {
+  io(call.number);
+  for (auto& argument : call.arguments) io(argument);
+  for (auto& word : call.futex_words) io(word);
+}
+
 void fields(auto& io, any_of<saved_stack> auto& stack) {
   io.choice(stack.occasion, stack_occasion::exit);
   io(stack.sequence, stack.has_all_registers, stack.is_32_bit);
   io.nested(stack.regs);
   io.packed(stack.words);
+  io.nested(stack.call);
+  io(stack.inner_tid);
 }
 
 void fields(auto& io, any_of<handled_fault> auto& fault) {

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "session/stack_saver.hpp"
+#include "session/wait_saver.hpp"
 #include "sources/time/thread_clock.hpp"
 #include "support/proc_files.hpp"
 #include "x86/stack_frames.hpp"
@@ -102,6 +103,7 @@ saved_stack evidence_keeper::present_stack(stack_occasion occasion, record_store
   saved_stack stack{occasion, records.held().total, thread_.task.regs(), true,
                     thread_.task.is_32_bit()};
   save_stack_words(thread_, stack);
+  save_wait(thread_, stack);
   return stack;
 }
 
@@ -132,6 +134,7 @@ bool evidence_keeper::save_stack_if_asleep(recorder& records) {
                     registers_of_sleeper(pc, blocked->stack_pointer, thread_.task.regs()), false,
                     thread_.task.is_32_bit()};
   save_stack_words(thread_, stack);
+  save_wait(thread_, *blocked, stack);
   const bool has_slept_on =
       find_blocked_state(tid) == blocked && records.held().total == stack.sequence;
   if (has_slept_on) keep(std::move(stack));

@@ -183,8 +183,13 @@ std::optional<blocked_state> find_blocked_state(pid_t tid) {
   const auto number_after = [&text](std::size_t space) {
     return std::strtoull(text->c_str() + space + 1, nullptr, 16);
   };
-  return blocked_state{!text->starts_with('-'), number_after(text->rfind(' ', last - 1)),
-                       number_after(last)};
+  blocked_state state{!text->starts_with('-'), number_after(text->rfind(' ', last - 1)),
+                      number_after(last)};
+  if (!state.is_in_call) return state;
+  char* rest = nullptr;
+  state.number = static_cast<int>(std::strtol(text->c_str(), &rest, 10));
+  for (std::uint64_t& argument : state.arguments) argument = std::strtoull(rest, &rest, 16);
+  return state;
 }
 
 result<cpu_usage> read_cpu_usage(pid_t tid) {

@@ -4,6 +4,7 @@
 
 #include <sys/types.h>
 
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -55,6 +56,8 @@ struct blocked_state {
   bool is_in_call = false;
   std::uint64_t stack_pointer = 0;
   std::uint64_t pc = 0;
+  int number = 0;  // Of the system call.
+  std::array<std::uint64_t, 6> arguments{};
   friend bool operator==(const blocked_state&, const blocked_state&) = default;
 };
 // Nothing if it runs, or is gone.

@@ -94,6 +94,17 @@ struct located_syscall {
 BTS_API void for_each_system_call(resolver& code, thread_id thread, sequence_range range,
                                   const std::function<void(const located_syscall&)>& visit);
 
+struct caller_total {
+  const place* caller = nullptr;  // As in located_syscall, for the first of the calls.
+  std::size_t inline_depth = 0;
+  const syscall_total& total;
+};
+
+// Adds up the system calls of `threads` by their kind and their caller, wherever and in whichever
+// process its file was mapped. Those that took the most time come first.
+BTS_API void for_each_caller_total(resolver& code, std::span<const thread_id> threads,
+                                   const std::function<void(const caller_total&)>& visit);
+
 // The file descriptor that a call works on, for the common calls that take one first.
 BTS_API std::optional<int> descriptor_of(const timed_syscall& call);
 // Whether a signal or a stop ended the call before it was done.

@@ -11,6 +11,7 @@
 
 #include <sys/types.h>
 
+#include <array>
 #include <cstdint>
 #include <memory>
 #include <string>
@@ -35,6 +36,15 @@ struct stack_word {
   friend bool operator==(const stack_word&, const stack_word&) = default;
 };
 
+// A system call in which a thread slept. <bts/waits.hpp> says what it waited for.
+struct blocking_call {
+  int number = 0;  // From the table that fits saved_stack::is_32_bit.
+  std::array<std::uint64_t, 6> arguments{};
+  // For a futex: its word and the next four, among which a lock has its owner. Of those four, any
+  // that is too large for a thread id reads as 0.
+  std::array<std::uint32_t, 5> futex_words{};
+};
+
 // What it takes to unwind a thread's stack. <bts/backtrace.hpp> does that.
 struct saved_stack {
   stack_occasion occasion = stack_occasion::unknown;
@@ -45,6 +55,8 @@ struct saved_stack {
   bool is_32_bit = false;
   // By address. Only the words that point to code or into a stack are kept.
   std::vector<stack_word> words;
+  std::shared_ptr<const blocking_call> call;  // Null unless the thread slept in one.
+  pid_t inner_tid = 0;  // What the thread calls itself, if it is in another PID namespace.
 };
 
 enum class handler_outcome : std::uint8_t {

@@ -4,6 +4,7 @@
 
 #include "views/json_fields.hpp"
 #include "views/report.hpp"
+#include "views/wait_wording.hpp"
 
 namespace bts::tool {
 namespace {
@@ -68,7 +69,8 @@ std::string frame_array(resolver& code, std::span<const backtrace_frame* const> 
   return json_array(objects, std::identity());
 }
 
-std::string thread_object(const trace& source, const diagnosis& found) {
+std::string thread_object(const report& whole, const diagnosis& found) {
+  const trace& source = whole.source;
   const thread_info& thread = found.thread();
   json_fields fields;
   fields.number("tid", thread.tid).number("pid", thread.pid).text("name", thread.name);
@@ -87,9 +89,51 @@ std::string thread_object(const trace& source, const diagnosis& found) {
                }));
   }
   fields.raw("cause", cause_object(found));
+  if (const thread_wait* wait = whole.waits ? whole.waits->of(thread.id) : nullptr)
+    fields.raw("wait", wait_object(*whole.code, *wait));
   fields.raw("machinery", frame_array(found.code(), found.machinery()));
   fields.raw("stack", frame_array(found.code(), found.stack()));
   return fields.flag("stack_complete", found.is_stack_complete()).object();
+}
+
+std::string bystander_object(const report& whole, const bystander& other) {
+  json_fields fields;
+  fields.number("tid", other.thread.tid).text("name", other.thread.name);
+  fields.number("seq", other.sequence);
+  if (other.moment != bystander_moment::unknown) {
+    fields.text("moment", other.moment == bystander_moment::at_crash ? "at_crash" : "at_end");
+    fields.number("distance_ns", other.distance_ns);
+  }
+  if (other.call) {
+    fields.text("system_call", system_call_text(other.call->number, other.call->is_32_bit));
+    fields.number("waited_ns", other.time_in_call_ns);
+  }
+  if (const thread_wait* wait = whole.wait_of(other))
+    fields.raw("wait", wait_object(*whole.code, *wait));
+  if (!other.position) return fields.object();
+  fields.raw("last_called", json_array(other.last_called, [&](const place* entry) {
+               json_fields callee;
+               return add_place(callee, *whole.code, *entry).object();
+             }));
+  return fields.raw("stack", frame_array(*whole.code, other.position->stack())).object();
+}
+
+std::string main_cause_object(const report& found) {
+  if (found.is_about_deadlock())
+    return deadlock_cause_object(*found.code, found.waits->deadlocks().front());
+  return found.threads.empty() ? R"({"kind":"none","crash":false,"places":[]})"
+                               : cause_object(found.threads.front());
+}
+
+void add_threads_together(json_fields& fields, const report& found) {
+  if (!found.waits) return;
+  fields.raw("deadlocks", json_array(found.waits->deadlocks(), [&](const deadlock& cycle) {
+               return json_array(
+                   cycle, [&](const thread_wait* wait) { return wait_object(*found.code, *wait); });
+             }));
+  fields.raw("other_threads", json_array(found.bystanders, [&](const auto& other) {
+               return bystander_object(found, *other);
+             }));
 }
 
 std::string_view end_name(run_end end) {
@@ -112,10 +156,10 @@ void print_json_report(const report& found, output& out) {
   fields.number("pid", found.run.pid).raw("command", json_array(found.run.command, json_string));
   fields.text("end", end_name(found.run.end));
   if (found.run.end == run_end::exited) add_wait_status(fields, found.run.wait_status);
-  fields.raw("cause", found.threads.empty() ? R"({"kind":"none","crash":false,"places":[]})"
-                                            : cause_object(found.threads.front()));
+  fields.raw("cause", main_cause_object(found));
+  add_threads_together(fields, found);
   fields.raw("threads", json_array(found.threads, [&](const diagnosis& thread) {
-               return thread_object(found.source, thread);
+               return thread_object(found, thread);
              }));
   out.line(fields.number("threads_left_out", found.threads_left_out).object());
 }

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "views/merge_printer.hpp"
 
+#include <algorithm>
 #include <deque>
 #include <optional>
 #include <string>
@@ -75,13 +76,15 @@ class turn_printer {
 
 void print_merged(view_context& view, std::span<const thread_line> lines, step_layout layout,
                   const record_test& keeps) {
-  for (std::size_t index = 0; index < lines.size(); ++index)
-    view.out.line(thread_text(view.threads[index]) + ": " +
-                      count_text(lines[index].items.records().size(), "record"),
+  std::uint64_t longest = 0;
+  for (std::size_t index = 0; index < lines.size(); ++index) {
+    const sequence_range shown = lines[index].items.range();
+    longest = std::max(longest, longest_unmarked_ns(view.file, lines[index].thread, shown));
+    view.out.line(thread_text(view.threads[index]) + ": " + count_text(shown.size(), "record"),
                   style::heading);
+  }
   view.out.line(fmt::format("Merged by time, {} first, in seconds from the start of the trace. {}",
-                            layout.oldest_first ? "oldest" : "newest",
-                            exactness_text(view.file, view.threads)),
+                            layout.oldest_first ? "oldest" : "newest", interpolation_text(longest)),
                 style::faint);
   view.out.line("? marks a row whose order against another thread's is not certain.", style::faint);
   view.out.line();

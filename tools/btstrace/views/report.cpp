@@ -7,6 +7,7 @@
 #include <cctype>
 #include <map>
 #include <ranges>
+#include <utility>
 
 #include <fmt/core.h>
 
@@ -14,9 +15,11 @@
 #include <bts/process_image.hpp>
 
 #include "messages.hpp"
+#include "views/bystander_printer.hpp"
 #include "views/cause_wording.hpp"
 #include "views/stack_printer.hpp"
 #include "views/step_printer.hpp"
+#include "views/wait_wording.hpp"
 #include "views/wording.hpp"
 
 namespace bts::tool {
@@ -146,6 +149,9 @@ void print_thread(const report& whole, const diagnosis& found, std::uint64_t row
   const thread_info& thread = found.thread();
   out.line(cause_headline(found), found.is_crash() ? style::alarm : style::heading);
   for (const std::string& detail : cause_details(found)) out.line("  " + detail, style::heading);
+  if (whole.waits)
+    for (const std::string& detail : wait_details(*whole.code, *whole.waits, thread.id))
+      out.line("  " + detail, style::heading);
   if (const auto process = process_of(whole.source, thread.id);
       process && thread.pid != whole.run.pid)
     print_lineage(*process, out);
@@ -153,7 +159,7 @@ void print_thread(const report& whole, const diagnosis& found, std::uint64_t row
   const sequence_range held = whole.source.records(thread.id).range();
   if (rows > 0 && !found.steps().records().empty()) {
     out.line();
-    last_steps(found, held.total, rows, out).print();
+    print_last_steps(found, held.total, rows, out);
   } else if (rows > 0 && held.size() > 0 && !found.machinery().empty()) {
     out.line();
     out.line("  The steps that led there are no longer in the ring; 'record --last N' keeps more.",
@@ -180,18 +186,22 @@ std::string shell_word(const std::string& text) {
 }
 
 // A pool's idle threads would fill many screens. So, in a long report, those that have not crashed
-// share an entry if their stacks are the same.
+// share an entry if their stacks are the same, and the holders of the locks that they wait for.
+// One that holds up others stays apart.
 std::vector<std::vector<const diagnosis*>> group_threads(const report& found) {
   std::vector<std::vector<const diagnosis*>> groups;
-  std::map<std::vector<const place*>, std::size_t> group_of_stack;
+  std::map<std::pair<std::vector<const place*>, pid_t>, std::size_t> group_of_stack;
   for (const diagnosis& thread : found.threads) {
     std::size_t group = groups.size();
     if (found.groups_threads && found.threads.size() > most_threads_ungrouped &&
-        !thread.is_crash() && !thread.stack().empty()) {
+        !thread.is_crash() && !thread.stack().empty() &&
+        !(found.waits && !found.waits->held_up_by(thread.thread().id).empty())) {
+      const thread_wait* wait = found.waits ? found.waits->of(thread.thread().id) : nullptr;
       std::vector<const place*> places;
       for (const backtrace_frame* frame : thread.stack())
         if (!frame->is_stub) places.push_back(frame->at);
-      group = group_of_stack.try_emplace(std::move(places), group).first->second;
+      group = group_of_stack.try_emplace({std::move(places), wait ? wait->holder.tid : 0}, group)
+                  .first->second;
     }
     if (group == groups.size()) groups.emplace_back();
     groups[group].push_back(&thread);
@@ -216,19 +226,44 @@ report report_on_run(resolver& code, const run_info& run) {
   return found;
 }
 
+void add_other_threads(report& found, resolver& code) {
+  constexpr std::size_t bystanders_detailed = 8;
+  found.code = &code;
+  found.waits.emplace(code);
+  if (found.threads.empty() || !found.threads.front().is_crash()) return;
+  const diagnosis& crash = found.threads.front();
+  const auto in_process = [&](const diagnosis& each) {
+    return each.thread().pid == crash.thread().pid;
+  };
+  if (std::ranges::count_if(found.threads, in_process) == 1)
+    found.bystanders = find_bystanders(code, crash, bystanders_detailed);
+}
+
+void print_last_steps(const diagnosis& found, sequence_number total, std::uint64_t rows,
+                      output& out) {
+  last_steps(found, total, rows, out).print();
+}
+
 void print_report(const report& found, std::uint64_t rows, output& out) {
   const diagnosis* first = found.threads.empty() ? nullptr : &found.threads.front();
   const bool first_says_it = first && first->thread().pid == found.run.pid && first->signal() != 0;
   if (!first_says_it)
     out.line(found.moment.empty() ? ending_text(found.run) : found.moment, style::heading);
+  const bool has_deadlock = found.waits && !found.waits->deadlocks().empty();
+  const bool leads_with_deadlock = found.is_about_deadlock();
+  if (leads_with_deadlock && first_says_it) out.line(ending_text(found.run), style::heading);
+  if (leads_with_deadlock) print_deadlocks(*found.code, *found.waits, out);
   for (const std::vector<const diagnosis*>& group : group_threads(found)) {
-    if (group.front() != first || !first_says_it) out.line();
+    if (group.front() != first || !first_says_it || leads_with_deadlock) out.line();
     print_thread(found, *group.front(), rows, out);
     if (group.size() > 1) print_alike(std::span(group).subspan(1), out);
+    if (group.front() == first) print_bystanders(found, rows, out);
   }
-  if (found.threads_left_out > 0) {
+  if (has_deadlock && !leads_with_deadlock) print_deadlocks(*found.code, *found.waits, out);
+  if (found.threads_left_out > found.bystanders.size()) {
     out.line();
-    out.line(count_text(found.threads_left_out, "other thread") + " not shown; see --all-threads",
+    out.line(count_text(found.threads_left_out - found.bystanders.size(), "other thread") +
+                 " not shown; see --all-threads",
              style::faint);
   }
 }
@@ -246,11 +281,12 @@ void print_gdb_command(const report& found, const std::string& path, output& out
 void report_failure(const trace& source, const run_info& run, symbol_options options,
                     bool explains_exit, const std::string& path) {
   resolver code(source, std::move(options));
-  const report found = report_on_run(code, run);
+  report found = report_on_run(code, run);
   const bool has_failed = run.end == run_end::exited && run.wait_status != 0;
   if (!(has_failed && (explains_exit || WIFSIGNALED(run.wait_status))) &&
       std::ranges::none_of(found.threads, &diagnosis::is_crash))
     return;
+  add_other_threads(found, code);
   output out(stderr, takes_colour(stderr));
   out.line();
   print_report(found, default_report_rows, out);

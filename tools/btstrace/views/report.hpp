@@ -3,12 +3,16 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
+#include <bts/bystanders.hpp>
 #include <bts/diagnosis.hpp>
 #include <bts/trace_file.hpp>
+#include <bts/waits.hpp>
 
 #include "views/output.hpp"
 
@@ -24,10 +28,36 @@ struct report {
   bool groups_threads = false;  // Whether those with the same stack may share an entry.
   // For a report as of an earlier moment: which, in words. It stands in place of the run's end.
   std::string moment;
+
+  // What add_other_threads() adds.
+  resolver* code = nullptr;
+  std::optional<wait_graph> waits;
+  std::vector<std::shared_ptr<const bystander>> bystanders;  // Of the first thread's crash.
+
+  // A signal from outside, such as a watchdog's, only ends a deadlock. A crash matters more.
+  [[nodiscard]] bool is_about_deadlock() const {
+    if (!waits || waits->deadlocks().empty()) return false;
+    return threads.empty() || threads.front().kind() == cause_kind::none ||
+           (threads.front().kind() == cause_kind::signal && threads.front().machinery().empty());
+  }
+  // Null unless it was in the same wait at the crash as at its end.
+  [[nodiscard]] const thread_wait* wait_of(const bystander& other) const {
+    const bool has_stayed =
+        !other.has_moved_since && (other.call || other.moment == bystander_moment::unknown);
+    return has_stayed ? waits->of(other.thread.id) : nullptr;
+  }
 };
 
 // The threads that diagnose_run() chooses.
 report report_on_run(resolver& code, const run_info& run);
+
+// For a report on the end of a run: finds what the threads waited for and, if it is about a crash
+// in one of them alone, what the others were doing.
+void add_other_threads(report& found, resolver& code);
+
+// The rows are numbered from record `total - 1`.
+void print_last_steps(const diagnosis& found, sequence_number total, std::uint64_t rows,
+                      output& out);
 
 // Gives each thread's cause, its last `rows` steps and its call stack.
 void print_report(const report& found, std::uint64_t rows, output& out);

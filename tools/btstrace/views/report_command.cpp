@@ -115,8 +115,9 @@ class report_command final : public view_command {
   }
 
   int print(view_context& view) override {
-    const result<report> found = choose_report(view);
+    result<report> found = choose_report(view);
     if (!found) return fail(found.error());
+    if (!at_ && !at_output_) add_other_threads(*found, view.code);
     if (is_for_people()) {
       print_report(*found, rows_.value_or(default_report_rows), view.out);
       print_gdb_command(*found, path(), view.out);

@@ -3,6 +3,8 @@
 
 #include <algorithm>
 #include <functional>
+#include <span>
+#include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
@@ -22,25 +24,52 @@ namespace {
 constexpr std::uint64_t most_records_with_callees = 1 << 24;
 
 struct timed_function {
-  std::uint64_t rank_ns = 0;
   std::uint64_t own_ns = 0;
   std::uint64_t with_callees_ns = 0;
   const module_info* module = nullptr;
   const function_info* function = nullptr;
 };
 
+void print_time_heading(std::string_view activity, std::size_t rows, std::uint64_t top,
+                        output& out) {
+  out.line();
+  out.line(fmt::format("Time {}{}", activity,
+                       rows > top ? fmt::format(" (the longest {} of {})", top, rows) : ""),
+           style::heading);
+}
+
+// A wait is nearly always in the C library, so this has the program's own callers.
+void print_system_call_table(view_context& view, std::span<const thread_id> threads,
+                             std::uint64_t top) {
+  std::vector<std::pair<std::string, syscall_total>> totals;
+  for_each_caller_total(view.code, threads, [&](const caller_total& each) {
+    totals.emplace_back(each.caller ? place_text(view.code, *each.caller, each.inline_depth) : "",
+                        each.total);
+  });
+  if (totals.empty()) return;
+  print_time_heading("in system calls", totals.size(), top, view.out);
+  totals.resize(std::min<std::uint64_t>(totals.size(), top));
+  table rows(view.out, 3);
+  rows.add({{"waiting", style::faint},
+            {"longest", style::faint},
+            {"calls", style::faint},
+            {"system call", style::faint},
+            {"caller", style::faint}});
+  for (const auto& [caller, total] : totals)
+    rows.add({{duration_text(total.time_ns)},
+              {duration_text(total.longest_ns)},
+              {std::to_string(total.calls)},
+              {system_call_text(total.number, total.is_32_bit), style::call},
+              {caller, style::function}});
+}
+
 void print_time_table(std::string_view activity, std::vector<timed_function> functions,
                       std::uint64_t whole_ns, bool has_callees, std::uint64_t top, output& out) {
   if (functions.empty()) return;
   std::ranges::stable_sort(functions, std::greater(), [](const timed_function& each) {
-    return std::pair(each.rank_ns, each.own_ns);
+    return std::pair(each.own_ns, each.with_callees_ns);
   });
-  out.line();
-  out.line(fmt::format("Time {}{}", activity,
-                       functions.size() > top
-                           ? fmt::format(" (the longest {} of {})", top, functions.size())
-                           : ""),
-           style::heading);
+  print_time_heading(activity, functions.size(), top, out);
   functions.resize(std::min<std::uint64_t>(functions.size(), top));
   table rows(out, has_callees ? 3 : 2);
   const auto add = [&](std::vector<cell> row) {
@@ -53,7 +82,8 @@ void print_time_table(std::string_view activity, std::vector<timed_function> fun
        {"function", style::faint},
        {"file", style::faint}});
   for (const timed_function& each : functions) {
-    const double percent = 100.0 * static_cast<double>(each.own_ns) / static_cast<double>(whole_ns);
+    const double percent = 100.0 * static_cast<double>(each.own_ns) /
+                           static_cast<double>(std::max<std::uint64_t>(whole_ns, 1));
     add({{duration_text(each.own_ns)},
          {fmt::format("{:.1f}", percent), style::faint},
          {duration_text(each.with_callees_ns)},
@@ -87,11 +117,9 @@ void print_time_profile(view_context& view, std::uint64_t top) {
   std::vector<timed_function> running;
   std::vector<timed_function> waiting;
   for (const auto& [module, function, own, all] : functions) {
-    if (own.running_ns > 0)
-      running.push_back({own.running_ns, own.running_ns, all.running_ns, module, function});
-    // A wait is nearly always in the C library, so its callers are what one wants to see.
-    if (const std::uint64_t waited = std::max(own.waiting_ns(), all.waiting_ns()); waited > 0)
-      waiting.push_back({waited, own.waiting_ns(), waited, module, function});
+    if (own.running_ns > 0) running.push_back({own.running_ns, all.running_ns, module, function});
+    if (own.waiting_ns() > 0 || all.waiting_ns() > 0)
+      waiting.push_back({own.waiting_ns(), all.waiting_ns(), module, function});
   }
 
   view.out.line("The threads took " + activities_text(whole), style::heading);
@@ -100,6 +128,7 @@ void print_time_profile(view_context& view, std::uint64_t top) {
     view.out.line("For so long a trace, only 'calls' gives the times with callees.", style::faint);
   print_time_table("running", std::move(running), whole.running_ns, has_callees, top, view.out);
   print_time_table("waiting", std::move(waiting), whole.waiting_ns(), has_callees, top, view.out);
+  if (has_callees) print_system_call_table(view, threads, top);
 }
 
 }  // namespace bts::tool

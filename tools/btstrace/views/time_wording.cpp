@@ -22,11 +22,6 @@ bool is_rough(std::uint64_t time_ns, std::uint64_t doubt_ns) {
   return doubt_ns > time_ns / 10;
 }
 
-std::string interpolation_text(std::uint64_t longest_unmarked_ns) {
-  return "Times between marks are interpolated, and off by " + duration_text(longest_unmarked_ns) +
-         " at most.";
-}
-
 // The callees that are worth a row, the slowest first.
 std::vector<const call_node*> main_callees(const call_node& node, const call_node& top) {
   std::vector<const call_node*> callees;
@@ -106,6 +101,11 @@ std::string activities_text(const time_spent& time) {
   if (time.stopped_ns > 0) text += ", " + duration_text(time.stopped_ns) + " stopped";
   if (time.stalled_ns > 0) text += ", " + duration_text(time.stalled_ns) + " stalled";
   return text;
+}
+
+std::string interpolation_text(std::uint64_t longest_unmarked_ns) {
+  return "Times between marks are interpolated, and off by " + duration_text(longest_unmarked_ns) +
+         " at most.";
 }
 
 std::string exactness_text(const trace& source, std::span<const thread_info> threads) {

@@ -24,7 +24,9 @@ std::string clock_text(std::uint64_t time_ns, std::uint64_t origin_ns);
 std::string time_text(const time_spent& time, std::uint64_t doubt_ns = 0);
 // "12.3 ms: 2.10 ms running, 10.0 ms in system calls, 200 us stopped".
 std::string activities_text(const time_spent& time);
-// A sentence on how exact the times of these threads' branches are.
+// A sentence on how exact times are, given longest_unmarked_ns(); or those of all the records of
+// these threads.
+std::string interpolation_text(std::uint64_t longest_unmarked_ns);
 std::string exactness_text(const trace& source, std::span<const thread_info> threads);
 
 // Two tables: the callees that took most of the time, and the system calls. `code` is the resolver
