@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: MIT
 #include "sources/translate/edge_table.hpp"
 
+#include <algorithm>
+
 #include "sources/translate/image_bindings.hpp"
 
 namespace bts::translate {
@@ -53,43 +55,56 @@ std::optional<branch> edge_table::find_between(raw_record raw) const {
   return target ? std::optional(branch{taken->from, *target, taken->kind}) : std::nullopt;
 }
 
-// Direct and indirect branches alternate unpredictably, so this does not branch on which it has: an
-// indirect edge has no `to`, and a direct one takes target 0, which is 0.
-bool edge_table::find_within(raw_record raw, branch& found) const {
-  const std::uint32_t number = raw.edge ^ flag_;
-  if (number - std::size_t{1} >= edges_.size() - 1) return false;
-  const edge& taken = edges_[number];
-  const std::uint32_t indirect = taken.indirect;
-  const std::uint32_t target = (raw.target ^ flag_) & -indirect;
-  if (target - indirect >= targets_.size() - indirect) return false;
-  found = {taken.from, taken.to | targets_[target], taken.kind};
-  return true;
-}
-
-bool edge_table::find_within_shared(raw_record raw, branch& found) const {
-  if (shared_ == nullptr || !shared_->find_within(raw, found)) return false;
-  const std::optional<std::uint64_t> from_bias = bindings_->bias_of(found.from);
-  const std::optional<std::uint64_t> to_bias = bindings_->bias_of(found.to);
-  if (!from_bias || !to_bias) return false;
-  found.from += *from_bias;
-  found.to += *to_bias;
-  return true;
-}
-
-[[gnu::flatten]] std::size_t edge_table::expand(std::span<const raw_record> raw,
-                                                record* __restrict out) const {
-  std::size_t gaps = 0;
-  for (const raw_record& written : raw) {
+// The hot loop of `--all`, so all that it needs is in local variables. Direct and indirect branches
+// alternate unpredictably, and it does not branch on which it has: an indirect edge has no `to`,
+// and a direct one takes target 0, which is 0.
+template <bool IsShared>
+std::size_t edge_table::expand_own(std::span<const raw_record> raw, record* out,
+                                   std::span<const std::uint64_t> biases) const {
+  constexpr std::uint32_t flag = IsShared ? shared_number : 0;
+  const edge* const edges = edges_.data();
+  const std::uint64_t* const targets = targets_.data();
+  const auto edge_count = static_cast<std::uint32_t>(edges_.size() - 1);
+  const auto target_count = static_cast<std::uint32_t>(targets_.size());
+  std::size_t done = 0;
+  for (; done < raw.size(); ++done) {
     raw_record copy;
-    __atomic_load(&written, &copy, __ATOMIC_RELAXED);
-    if (branch found; find_within(copy, found) || find_within_shared(copy, found)) [[likely]] {
-      *out++ = found;
-    } else if (const std::optional<branch> between = find_between(copy)) {
-      *out++ = *between;
-    } else {
-      *out++ = gap{gap_reason::corrupted};
-      ++gaps;
+    __atomic_load(&raw[done], &copy, __ATOMIC_RELAXED);
+    const std::uint32_t number = copy.edge ^ flag;
+    if (number - 1 >= edge_count) [[unlikely]]
+      break;
+    const edge& taken = edges[number];
+    const std::uint32_t indirect = taken.indirect;
+    const std::uint32_t target = (copy.target ^ flag) & -indirect;
+    if (target - indirect >= target_count - indirect) [[unlikely]]
+      break;
+    std::uint64_t from = taken.from;
+    std::uint64_t to = taken.to | targets[target];
+    if constexpr (IsShared) {
+      const std::uint64_t from_image = from >> shared_image::number_shift;
+      const std::uint64_t to_image = to >> shared_image::number_shift;
+      if (std::max(from_image, to_image) >= biases.size() ||
+          ((biases[from_image] | biases[to_image]) & image_bindings::no_bias) != 0) [[unlikely]]
+        break;
+      from += biases[from_image];
+      to += biases[to_image];
     }
+    out[done] = branch{from, to, taken.kind};
+  }
+  return done;
+}
+
+std::size_t edge_table::expand(std::span<const raw_record> raw, record* out) const {
+  std::size_t gaps = 0;
+  for (std::size_t done = 0; done < raw.size();) {
+    const std::size_t before = done;
+    done += expand_own<false>(raw.subspan(done), out + done, {});
+    if (shared_ != nullptr)
+      done += shared_->expand_own<true>(raw.subspan(done), out + done, bindings_->biases());
+    if (done != before) continue;
+    const std::optional<branch> between = find_between(raw[done]);
+    out[done++] = between ? record(*between) : gap{gap_reason::corrupted};
+    gaps += between ? 0 : 1;
   }
   return gaps;
 }

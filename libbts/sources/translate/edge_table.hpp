@@ -47,9 +47,11 @@ class edge_table {
 
  private:
   [[nodiscard]] std::optional<std::uint64_t> find_target(std::uint32_t number) const;
-  // For a branch whose two ends are in this table, in the shared one, or one in each.
-  bool find_within(raw_record raw, branch& found) const;
-  bool find_within_shared(raw_record raw, branch& found) const;
+  // Up to the first record that does not have both its ends in this table. Returns how many.
+  template <bool IsShared>
+  std::size_t expand_own(std::span<const raw_record> raw, record* out,
+                         std::span<const std::uint64_t> biases) const;
+  // For a branch from the process's own code to shared code, or back.
   [[nodiscard]] std::optional<branch> find_between(raw_record raw) const;
 
   std::uint32_t flag_;

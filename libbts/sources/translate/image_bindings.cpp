@@ -53,7 +53,7 @@ image_bindings::binding* image_bindings::find_or_bind(pid_t tid, const code_area
 
 image_bindings::binding& image_bindings::bind(shared_image& image, address_range range) {
   const std::uint64_t bias = range.start - image.range().start;
-  biases_.resize(std::max<std::size_t>(biases_.size(), image.number() + 1));
+  biases_.resize(std::max<std::size_t>(biases_.size(), image.number() + 1), no_bias);
   biases_[image.number()] = bias;
   binding& bound = bindings_.emplace_back(binding{&image, range, bias});
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "sources/translate/shared_cache.hpp"
@@ -31,8 +32,12 @@ class image_bindings {
   // For an address of an image. Nothing if that has never been bound.
   [[nodiscard]] std::optional<std::uint64_t> bias_of(std::uint64_t address) const {
     const std::uint64_t number = address >> shared_image::number_shift;
-    return number < biases_.size() ? biases_[number] : std::nullopt;
+    if (number >= biases_.size() || biases_[number] == no_bias) return std::nullopt;
+    return biases_[number];
   }
+  // By the numbers of the images. A real bias is a multiple of the page size.
+  [[nodiscard]] std::span<const std::uint64_t> biases() const { return biases_; }
+  static constexpr std::uint64_t no_bias = 1;
 
  private:
   struct binding {
@@ -52,8 +57,8 @@ class image_bindings {
   shared_cache& shared_;
   binding_tables& tables_;
   const address_space& space_;
-  std::vector<binding> bindings_;                     // In the order of binding_tables::ranges.
-  std::vector<std::optional<std::uint64_t>> biases_;  // By the numbers of the images.
+  std::vector<binding> bindings_;  // In the order of binding_tables::ranges.
+  std::vector<std::uint64_t> biases_;
   std::vector<address_range> refused_;  // So that their files are not looked at again.
   bool is_closed_ = false;
 };
