@@ -1,7 +1,9 @@
 #!/usr/bin/python3
 # SPDX-License-Identifier: MIT
-"""Writes text.txt, text_xz.txt and medium.c here, the same on any machine."""
+"""Writes the inputs of the workloads here, the same on any machine."""
 
+import io
+import tarfile
 from pathlib import Path
 
 LETTERS = "eeeeeeetttttaaaaooooiiiinnnnssshhhrrrddllcumwfgypbvk"
@@ -65,7 +67,31 @@ def c_source() -> str:
     return "\n".join(lines) + "\n"
 
 
+def write_small_project(folder: Path) -> None:
+    folder.mkdir(exist_ok=True)
+    names = [f"part{number}" for number in range(60)]
+    for name in names:
+        (folder / f"{name}.c").write_text(
+            "#include <string.h>\n"
+            f"unsigned {name}(unsigned *p, unsigned a, unsigned b, const char *s) {{\n"
+            "  struct { unsigned v; } n[1] = {{7}};\n"
+            f"  unsigned c = strlen(s), i = 0;\n  return {expression(3)};\n}}\n"
+        )
+    objects = " ".join(f"{name}.o" for name in names)
+    (folder / "Makefile").write_text(f"CFLAGS = -O2\nparts.a: {objects}\n\tar rcs $@ $^\n")
+
+
+def write_archive(path: str, contents: bytes) -> None:
+    with tarfile.open(path, "w") as archive:
+        for number in range(8000):
+            member = tarfile.TarInfo(f"unpacked/{number % 80}/{number}.txt")
+            member.size = below(4000)
+            archive.addfile(member, io.BytesIO(contents[: member.size]))
+
+
 text = prose(16_000_000)
 Path("text.txt").write_text(text)
 Path("text_xz.txt").write_text(text[:2_000_000])
 Path("medium.c").write_text(c_source())
+write_small_project(Path("parts"))
+write_archive("files.tar", text[:4000].encode())
