@@ -14,6 +14,10 @@ namespace bts::translate {
 // By their numbers in an instruction.
 enum class reg : std::uint8_t { rcx = 1, rsi = 6, rdi = 7, r10 = 10, r11 = 11 };
 
+// `jrcxz`, the one test that leaves the flags alone and is quick on every processor. Intel's take
+// several cycles for `loop`.
+inline constexpr std::uint8_t if_zero = 0xe3;
+
 // Points the displacement at `site` to `target`, in one store.
 inline void patch(cache_view memory, offset site, offset target) {
   const std::uint32_t displacement = target - (site + sizeof(std::uint32_t));
@@ -142,10 +146,10 @@ class assembler {
 
   // A short branch to a trap that hides in the operand of a no-op, so that the usual path runs
   // straight on. The caller marks what follows.
-  //     loop/jrcxz 1f
+  //     jrcxz 1f
   //     nop [rax + (1: hlt)]
-  void trap_if(std::uint8_t short_branch, stage state, std::uint64_t pc) {
-    emit({short_branch, 3, 0x0f, 0x1f, 0x40});
+  void trap_if_zero(stage state, std::uint64_t pc) {
+    emit({if_zero, 3, 0x0f, 0x1f, 0x40});
     mark(state, pc, rcx_spilled);
     emit({trap_opcode});
   }
@@ -177,9 +181,5 @@ class assembler {
   std::vector<point>& points_;
   placement placement_;
 };
-
-// Comparisons that leave the flags alone: both test rcx.
-inline constexpr std::uint8_t unless_one = 0xe2;  // loop
-inline constexpr std::uint8_t if_zero = 0xe3;     // jrcxz
 
 }  // namespace bts::translate

@@ -63,9 +63,11 @@ void change_guard::emit(std::span<planned_instruction* const> rest) {
 
 //     mov rcx, address
 //     movzx rcx, [rcx]
-//     mov r10, 1 - expected
+//     mov r10, -expected
 //     lea rcx, [rcx + r10]
-//     loop stale
+//     jrcxz 1f
+//     hlt
+// 1:
 void change_guard::emit_comparison(std::uint64_t pc, std::uint64_t address,
                                    std::span<const std::uint8_t> expected) {
   std::uint64_t value = 0;
@@ -75,9 +77,11 @@ void change_guard::emit_comparison(std::uint64_t pc, std::uint64_t address,
   if (expected.size() == 4) out_.emit({0x8b, 0x09});
   if (expected.size() == 2) out_.emit({0x0f, 0xb7, 0x09});
   if (expected.size() == 1) out_.emit({0x0f, 0xb6, 0x09});
-  out_.set(reg::r10, 1 - value);
+  out_.set(reg::r10, -value);
   out_.emit({0x4a, 0x8d, 0x0c, 0x11});
-  out_.trap_if(unless_one, stage::stale, pc);
+  out_.emit({if_zero, 1});
+  out_.mark(stage::stale, pc, rcx_spilled);
+  out_.emit({trap_opcode});
   out_.mark(stage::before, pc, rcx_spilled);
 }
 
@@ -126,7 +130,7 @@ void rseq_watch::emit(const planned_instruction& planned) {
   out_.load(reg::rcx, from_fs ? offsetof(control_block, rseq_key_from_fs)
                               : offsetof(control_block, rseq_key));
   out_.emit({0x4a, 0x8d, 0x0c, 0x11});
-  out_.trap_if(if_zero, stage::native, pc);
+  out_.trap_if_zero(stage::native, pc);
   out_.mark(stage::before, pc, rcx_spilled);
   out_.load(reg::rcx, offsetof(control_block, spilled));
 }

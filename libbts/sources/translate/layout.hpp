@@ -79,7 +79,7 @@ struct binding_tables {
   slot slots[most_images];  // By the image's number.
 };
 
-// Adding a target to this gives neither 0 nor 1, unless the target is not canonical.
+// Adding a target to this does not give 0, unless the target is not canonical.
 inline constexpr std::uint64_t no_key = std::uint64_t{1} << 63;
 
 // What the call gate looks at. The tracer changes it while threads read it; see syscall_rules.hpp.

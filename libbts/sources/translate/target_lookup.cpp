@@ -9,7 +9,7 @@ namespace bts::translate {
 namespace {
 
 // A node is three words.
-constexpr std::size_t key_word = 0;  // 1 - target, so that adding the target gives 1.
+constexpr std::size_t key_word = 0;  // The target, negated.
 constexpr std::size_t next_word = 1;
 constexpr std::size_t landing_word = 2;
 
@@ -61,7 +61,7 @@ class search_writer : public routine {
   // Goes on with r11 the node for r10.
   template <typename Leave>
   void walk_chain(offset table, Leave leave_on_miss) {
-    Xbyak::Label miss, next_node, test_node;
+    Xbyak::Label miss, next_node, test_node, match;
     load_index(table);
     mov(rcx, qword[rcx * 8]);
     jmp(test_node);
@@ -74,7 +74,9 @@ class search_writer : public routine {
     mov(r11, rcx);
     mov(rcx, qword[rcx + key_word * 8]);
     lea(rcx, ptr[rcx + r10]);
-    loop(next_node);
+    jrcxz(match);
+    jmp(next_node);
+    L(match);
   }
 
   // Leaves rcx 0 if the target is at least the bound. The top byte of the difference tells.
@@ -182,17 +184,16 @@ void target_lookup::emit_landing(assembler& out, std::uint64_t target,
   if (const placement& image = out.placed(); image.slot != offset::none) {
     // Also where the address is fixed: changing the slot is how a process is kept out of an image.
     out.load_from(reg::rcx, image.slot + offsetof(binding_tables::slot, negated_start));
-    out.emit({0x4a, 0x8d, 0x8c, 0x11});  // lea rcx, [rcx + r10 + 1 - (target - start)]
-    out.number<std::uint32_t>(1 - (target - image.start));
+    out.emit({0x4a, 0x8d, 0x8c, 0x11});  // lea rcx, [rcx + r10 - (target - start)]
+    out.number<std::uint32_t>(image.start - target);
   } else if (target <= INT32_MAX) {
-    out.emit({0x49, 0x8d, 0x8a});  // lea rcx, [r10 + 1 - target]
-    out.number<std::uint32_t>(1 - target);
+    out.emit({0x49, 0x8d, 0x8a});  // lea rcx, [r10 - target]
+    out.number<std::uint32_t>(-target);
   } else {
-    out.set(reg::rcx, 1 - target);
+    out.set(reg::rcx, -target);
     out.emit({0x4a, 0x8d, 0x0c, 0x11});  // lea rcx, [rcx + r10]
   }
-  // The jump hides in the operand of a no-op, so that a match runs straight on.
-  out.emit({unless_one, 3, 0x0f, 0x1f, 0x84});  // loop 1f; nop [(1: jmp search)]
+  out.emit({if_zero, 5});
   out.branch({0xe9}, search_);
   out.load(reg::rcx, offsetof(control_block, spilled));
   out.emit({0x41, 0xc7, 0x43, offsetof(raw_record, target)});  // mov dword [r11 + 4], number
@@ -200,9 +201,9 @@ void target_lookup::emit_landing(assembler& out, std::uint64_t target,
 }
 
 void target_lookup::disarm(std::uint8_t* code, const instruction& decoded) {
-  constexpr std::uint8_t short_jump = 0xeb;
-  if (decoded.zydis.mnemonic == ZYDIS_MNEMONIC_LOOP)
-    __atomic_store_n(code, short_jump, __ATOMIC_RELAXED);
+  // A match then goes on to the jump that it would have skipped.
+  if (decoded.zydis.mnemonic == ZYDIS_MNEMONIC_JRCXZ)
+    __atomic_store_n(&code[1], 0, __ATOMIC_RELAXED);
 }
 
 void landing_index::clear() {
@@ -218,7 +219,7 @@ void landing_index::add_node(offset node, std::uint64_t target, offset landing) 
 
 void landing_index::set_landing(offset node, std::uint64_t target, offset landing) {
   publish(words(node)[landing_word], memory_.address(landing));
-  publish(words(node)[key_word], 1 - target);
+  publish(words(node)[key_word], -target);
 }
 
 void landing_index::clear_landing(offset node) {
