@@ -103,8 +103,8 @@ std::optional<reaped_status> status_waiter::search() {
 }
 
 bool status_waiter::attend_last_served() const {
-  const thread_state* thread = table_.find_live(last_served_.front());
-  return thread != nullptr && thread->is_recorded() && thread->recording->attend();
+  thread_state* thread = table_.find_live(last_served_.front());
+  return thread != nullptr && thread->is_recorded() && thread->triggers().attend(*thread);
 }
 
 result<std::optional<reaped_status>> status_waiter::wait() {

@@ -5,6 +5,7 @@
 #include <array>
 #include <bit>
 #include <chrono>
+#include <ranges>
 #include <thread>
 #include <utility>
 
@@ -21,6 +22,7 @@ namespace {
 constexpr std::uint64_t most_records_to_call = 1 << 16;
 constexpr std::size_t longest_reason = 256;
 constexpr std::size_t pauses_kept = 1024;
+constexpr std::size_t answers_kept = 1 << 14;
 
 std::size_t word_size_of(const thread_state& thread) {
   return thread.task.is_32_bit() ? 4 : 8;
@@ -242,7 +244,21 @@ std::uint64_t trigger_control::time_held(const thread_state& thread, interval ca
         stopped += overlap(marks[next - 1].time_ns, marks[next].time_ns);
     }
   }
-  return std::max(paused, stopped);
+  std::uint64_t answering = 0;
+  for (const auto& [asker, answer] : answers_ | std::views::reverse) {
+    if (answer.end_ns < call.start_ns) break;
+    if (asker == thread.info.id) answering += overlap(answer.start_ns, answer.end_ns);
+  }
+  return std::max(paused, stopped) + answering;
+}
+
+bool trigger_control::attend(const thread_state& thread) {
+  if (!cycles_) return thread.recording->attend();
+  const std::uint64_t start_ns = monotonic_ns();
+  if (!thread.recording->attend()) return false;
+  answers_.push_back({thread.info.id, {start_ns, monotonic_ns()}});
+  if (answers_.size() > answers_kept) answers_.pop_front();
+  return true;
 }
 
 void trigger_control::note_resumed(const fired_trigger& fired) {

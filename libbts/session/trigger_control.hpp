@@ -7,6 +7,7 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <utility>
 #include <vector>
 
 #include "sources/traced_thread.hpp"
@@ -31,6 +32,8 @@ class trigger_control {
   // For a thread that is held at a breakpoint's address. `is_new` is false if it has been seen
   // there and has not run on since. Null unless a trigger has fired.
   std::shared_ptr<const fired_trigger> pass(thread_state& thread, bool is_new);
+  // recorder::attend(), whose time is not held against a call.
+  bool attend(const thread_state& thread);
   // The caller has resumed a thread that was stopped for `fired`.
   void note_resumed(const fired_trigger& fired);
 
@@ -50,6 +53,7 @@ class trigger_control {
   std::uint64_t limit_cycles_ = 0;
   std::uint64_t firings_ = 0;
   std::deque<interval> pauses_;  // The latest for which the caller had a trigger in hand.
+  std::deque<std::pair<thread_id, interval>> answers_;  // The latest of attend().
   bool has_warned_ = false;
 };
 
