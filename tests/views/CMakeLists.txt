@@ -46,7 +46,8 @@ function(add_views_test name)
   set_tests_properties(views.${name} PROPERTIES TIMEOUT 600)
 endfunction()
 
-foreach(group calls diff failures hangs output pack report symbols times toolchains verify)
+foreach(group calls diff failures hangs output pack recipes report symbols times toolchains
+    triggers verify)
   add_views_test(${group} ${run_cases} translate ${group})
 endforeach()
 add_views_test(runtimes ${run_cases} translate runtimes)

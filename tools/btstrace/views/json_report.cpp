@@ -4,6 +4,7 @@
 
 #include "views/json_fields.hpp"
 #include "views/report.hpp"
+#include "views/trigger_wording.hpp"
 #include "views/wait_wording.hpp"
 
 namespace bts::tool {
@@ -156,6 +157,7 @@ void print_json_report(const report& found, output& out) {
   fields.number("pid", found.run.pid).raw("command", json_array(found.run.command, json_string));
   fields.text("end", end_name(found.run.end));
   if (found.run.end == run_end::exited) add_wait_status(fields, found.run.wait_status);
+  if (found.trigger) fields.raw("trigger", trigger_object(*found.code, *found.trigger));
   fields.raw("cause", main_cause_object(found));
   add_threads_together(fields, found);
   fields.raw("threads", json_array(found.threads, [&](const diagnosis& thread) {

@@ -19,6 +19,7 @@
 #include "views/cause_wording.hpp"
 #include "views/stack_printer.hpp"
 #include "views/step_printer.hpp"
+#include "views/trigger_wording.hpp"
 #include "views/wait_wording.hpp"
 #include "views/wording.hpp"
 
@@ -220,7 +221,12 @@ void print_alike(std::span<const diagnosis* const> others, output& out) {
 }  // namespace
 
 report report_on_run(resolver& code, const run_info& run) {
-  report found{code.source(), run, diagnose_run(code, run.pid)};
+  report found{code.source(), run};
+  if (run.end == run_end::snapshot) found.trigger = trigger_of(code.source());
+  if (found.trigger)
+    found.threads.push_back(diagnosis::of(code, found.trigger->thread));
+  else
+    found.threads = diagnose_run(code, run.pid);
   found.groups_threads = true;
   found.threads_left_out = code.source().threads().size() - found.threads.size();
   return found;
@@ -247,7 +253,9 @@ void print_last_steps(const diagnosis& found, sequence_number total, std::uint64
 void print_report(const report& found, std::uint64_t rows, output& out) {
   const diagnosis* first = found.threads.empty() ? nullptr : &found.threads.front();
   const bool first_says_it = first && first->thread().pid == found.run.pid && first->signal() != 0;
-  if (!first_says_it)
+  if (found.trigger)
+    print_trigger(*found.code, *found.trigger, out);
+  else if (!first_says_it)
     out.line(found.moment.empty() ? ending_text(found.run) : found.moment, style::heading);
   const bool has_deadlock = found.waits && !found.waits->deadlocks().empty();
   const bool leads_with_deadlock = found.is_about_deadlock();

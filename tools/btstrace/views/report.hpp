@@ -12,6 +12,7 @@
 #include <bts/bystanders.hpp>
 #include <bts/diagnosis.hpp>
 #include <bts/trace_file.hpp>
+#include <bts/trigger.hpp>
 #include <bts/waits.hpp>
 
 #include "views/output.hpp"
@@ -28,6 +29,8 @@ struct report {
   bool groups_threads = false;  // Whether those with the same stack may share an entry.
   // For a report as of an earlier moment: which, in words. It stands in place of the run's end.
   std::string moment;
+  // For a triggered snapshot. It stands in place of the run's end too.
+  std::shared_ptr<const fired_trigger> trigger;
 
   // What add_other_threads() adds.
   resolver* code = nullptr;
@@ -48,7 +51,7 @@ struct report {
   }
 };
 
-// The threads that diagnose_run() chooses.
+// The thread that a trigger fired in, or else those that diagnose_run() chooses.
 report report_on_run(resolver& code, const run_info& run);
 
 // For a report on the end of a run: finds what the threads waited for and, if it is about a crash

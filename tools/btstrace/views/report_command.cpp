@@ -108,6 +108,7 @@ class report_command final : public view_command {
     }
     if (!all_threads_ && !view.thread_was_named) return report_on_run(view.code, view.file.run());
     report found{view.file, view.file.run()};
+    if (found.run.end == run_end::snapshot) found.trigger = trigger_of(view.file);
     for (const thread_info& thread : view.threads)
       found.threads.push_back(diagnosis::of(view.code, thread.id));
     std::ranges::stable_sort(found.threads, std::greater(), &diagnosis::is_crash);
