@@ -31,6 +31,7 @@ endif()
 install(TARGETS bts EXPORT bts
   LIBRARY COMPONENT library NAMELINK_COMPONENT development
   INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+install(TARGETS bts_shim LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR} COMPONENT library)
 bts_install_licence(library libbts${BTS_ABI_VERSION} LICENSE)
 
 install(DIRECTORY libbts/include/bts TYPE INCLUDE COMPONENT development)

@@ -19,3 +19,8 @@ target_link_libraries(why PRIVATE bts::bts)
 add_executable(requests requests.c)
 target_include_directories(requests PRIVATE
   $<TARGET_PROPERTY:bts::bts,INTERFACE_INCLUDE_DIRECTORIES>)
+
+# The same tracer needs no module once it uses the names of <bts/ptrace.h>.
+add_executable(requests_anywhere requests.c)
+target_compile_definitions(requests_anywhere PRIVATE ptrace=bts_ptrace waitpid=bts_waitpid)
+target_link_libraries(requests_anywhere PRIVATE bts::bts)

@@ -4,6 +4,9 @@
  * It uses only the ptrace requests of the module ptrace_bts, and no library.
  *
  *   requests PROGRAM [ARG...]
+ *
+ * Without the module, run it with LD_PRELOAD=libbts-ptrace.so. Or include <bts/ptrace.h>, call
+ * bts_ptrace and bts_waitpid, and link with -lbts.
  */
 #include <err.h>
 #include <errno.h>
@@ -46,7 +49,9 @@ static void start_recording(pid_t pid) {
   };
   /* A kernel that doesn't know a request answers EIO. */
   if (ptrace(PTRACE_BTS_SIZE, pid, NULL, NULL) < 0 && errno == EIO)
-    errx(own_failure, "the module is not loaded; try: modprobe ptrace_bts");
+    errx(own_failure,
+         "the module is not loaded; try modprobe ptrace_bts, or "
+         "LD_PRELOAD=libbts-ptrace.so");
   request(PTRACE_BTS_CONFIG, pid, &config, sizeof config);
 }
 

@@ -13,7 +13,8 @@ set(cxx_standard $<$<BOOL:$<CXX_COMPILER_ID>>:cxx_std_20>)
 
 # In the order in which they build on each other. Each adds its object files to `objects`.
 include(${PROJECT_SOURCE_DIR}/cmake/layers.cmake)
-foreach(layer support records x86 process maps sources session file symbols triggers analysis export capi)
+foreach(layer support records x86 process maps sources session ptrace file symbols triggers analysis
+    export capi)
   add_subdirectory(${layer})
   list(APPEND objects $<TARGET_OBJECTS:bts_${layer}>)
 endforeach()
@@ -36,6 +37,12 @@ target_link_options(bts PRIVATE
 target_include_directories(bts INTERFACE "$<BUILD_INTERFACE:${public_headers}>")
 target_link_libraries(bts PUBLIC $<BUILD_INTERFACE:bts_instrumentation> PRIVATE ${dependencies})
 target_compile_features(bts INTERFACE ${cxx_standard})
+
+# For LD_PRELOAD. It finds libbts beside itself, wherever the two are installed.
+add_library(bts_shim MODULE ptrace/shim.c)
+set_target_properties(bts_shim PROPERTIES OUTPUT_NAME bts-ptrace INSTALL_RPATH $ORIGIN)
+target_link_options(bts_shim PRIVATE LINKER:-z,defs,-z,relro,-z,now)
+target_link_libraries(bts_shim PRIVATE bts)
 
 add_library(bts::bts ALIAS bts)
 add_library(bts::static ALIAS bts_static)

@@ -205,11 +205,13 @@ result<void> injector::run_past_other_stops(__ptrace_request request, int signal
     }
     if (!BTS_TRY(thread_.note_stop(*status))) break;
     if (kind == stop_kind::system_call) return {};
-    if (kind == stop_kind::signal && request == PTRACE_CONT && WSTOPSIG(*status) == SIGSEGV)
-      return {};
-    if (kind == stop_kind::signal && is_fault(thread_.signal_info())) return refusal_to_call();
+    const bool has_signal = thread_.last_stop() == stop_kind::signal;
+    if (has_signal && request == PTRACE_CONT && WSTOPSIG(*status) == SIGSEGV) return {};
+    if (has_signal && is_fault(thread_.signal_info())) return refusal_to_call();
+    signal = 0;
+    if (thread_.withhold_stop_signal()) continue;
     passed_a_stop_ = true;
-    signal = kind == stop_kind::signal ? WSTOPSIG(*status) : 0;
+    if (has_signal) signal = WSTOPSIG(*status);
     // Blocking a SIGSYS that somebody has sent makes the kernel queue it again.
     if (signal == SIGSYS) {
       const signal_set blocked = BTS_TRY(thread_.blocked_signals());

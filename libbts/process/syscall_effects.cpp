@@ -107,6 +107,13 @@ bool may_open_for_writing(const system_call& call) {
   }
 }
 
+bool asks_to_ignore(const system_call& call, const process_memory& memory) {
+  if (call.number != SYS_rt_sigaction) return false;
+  if (call.is_32_bit)
+    return memory.read_value<std::uint32_t>(call.arguments[1]) == ignoring_handler;
+  return memory.read_value<std::uint64_t>(call.arguments[1]) == ignoring_handler;
+}
+
 bool replaces_program(const system_call& call) {
   return call.number == SYS_execve || call.number == SYS_execveat;
 }

@@ -25,6 +25,11 @@ bool may_add_code(const system_call& call);
 // Whether the descriptor that it returns may be one that can be written to.
 bool may_open_for_writing(const system_call& call);
 
+// The handler is the first field of the kernel's sigaction, and SIG_IGN is 1.
+inline constexpr std::uint32_t ignoring_handler = 1;
+// Whether the call is a sigaction that sets that handler.
+bool asks_to_ignore(const system_call& call, const process_memory& memory);
+
 bool replaces_program(const system_call& call);
 bool creates_task(const system_call& call);
 // The flags of clone or clone3, or the equivalent for fork and vfork.

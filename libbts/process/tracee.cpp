@@ -24,6 +24,17 @@ bool describes_exit_stop(const siginfo_t& info) {
   return info.si_signo == SIGTRAP && info.si_code == (SIGTRAP | PTRACE_EVENT_EXIT << 8);
 }
 
+// The si_code of the SIGSTOP that interrupts a thread which was not seized.
+constexpr int stand_in_code = -0x4254;
+
+result<void> send_stand_in(pid_t tid) {
+  siginfo_t info{.si_signo = SIGSTOP, .si_code = stand_in_code};
+  const auto pid = static_cast<pid_t>(proc_status(tid).number("Tgid"));
+  if (pid == 0 || syscall(SYS_rt_tgsigqueueinfo, pid, tid, SIGSTOP, &info) == 0) return {};
+  if (errno == ESRCH) return {};
+  return errno_error("can't interrupt thread " + std::to_string(tid));
+}
+
 }  // namespace
 
 bool is_fault(const siginfo_t& info) {
@@ -111,6 +122,11 @@ std::optional<int> tracee::peek() const {
 }
 
 std::optional<int> tracee::reap() const {
+  if (is_borrowed_) {
+    siginfo_t info{};
+    waitid(P_PID, tid_, &info, WSTOPPED | WNOHANG | __WALL);
+    return info.si_pid != 0 ? std::optional(wait_status_of(info)) : std::nullopt;
+  }
   int status = 0;
   if (waitpid(tid_, &status, __WALL | WNOHANG) != tid_) return std::nullopt;
   return status;
@@ -130,7 +146,7 @@ result<long> tracee::request(int number, std::uint64_t address, std::uint64_t da
 }
 
 result<bool> tracee::note_stop(int wait_status) {
-  const stop_kind kind = classify(wait_status);
+  stop_kind kind = classify(wait_status);
   const bool keeps_registers = kind == stop_kind::exiting && held_;
   held_ = true;
   killed_ = false;
@@ -141,7 +157,16 @@ result<bool> tracee::note_stop(int wait_status) {
     BTS_TRY(request(PTRACE_GETEVENTMSG, 0, &event_message_, "read the event of"));
   }
   // This comes last, since it shows whether all the answers were about the stop that was reported.
-  BTS_TRY(request(PTRACE_GETSIGINFO, 0, &info, "read the signal of"));
+  if (const auto read = request(PTRACE_GETSIGINFO, 0, &info, "read the signal of"); !read) {
+    if (read.error().system_errno != EINVAL) return read.error();
+    kind = stop_kind::group_stop;  // Of a thread that was not seized.
+  }
+  is_at_stop_signal_ = kind == stop_kind::signal && info.si_signo == SIGSTOP;
+  if (is_at_stop_signal_ && is_borrowed_ && info.si_code == stand_in_code) {
+    kind = stop_kind::interrupt;
+  }
+  answered_interrupt_ = (kind == stop_kind::interrupt || kind == stop_kind::group_stop) &&
+                        std::exchange(awaits_interrupt_, false);
   if (killed_ || describes_exit_stop(info) != (kind == stop_kind::exiting)) {
     held_ = killed_ = false;
     return false;
@@ -199,12 +224,21 @@ result<void> tracee::resume(__ptrace_request request_number, int signal) {
   BTS_TRY(flush());
   BTS_TRY(request(request_number, 0, static_cast<std::uint64_t>(signal), "resume"));
   held_ = killed_;
+  stepped_from_ = request_number == PTRACE_SINGLESTEP ? pc() : 0;
   return {};
 }
 
 result<void> tracee::interrupt() const {
-  BTS_TRY(request(PTRACE_INTERRUPT, 0, nullptr, "interrupt"));
-  return {};
+  awaits_interrupt_ = true;
+  const auto asked = request(PTRACE_INTERRUPT, 0, nullptr, "interrupt");
+  if (asked) return {};
+  return is_borrowed_ && asked.error().system_errno == EIO ? send_stand_in(tid_) : asked.error();
+}
+
+bool tracee::withhold_stop_signal() {
+  if (!is_borrowed_ || !is_at_stop_signal_) return false;
+  if (last_stop_ == stop_kind::signal) withheld_ = signal_info_;
+  return true;
 }
 
 result<void> tracee::set_options(bool kill_with_tracer) const {

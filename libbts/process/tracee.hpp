@@ -7,6 +7,7 @@
 #include <csignal>
 #include <cstdint>
 #include <optional>
+#include <utility>
 
 #include <bts/error.hpp>
 
@@ -60,6 +61,15 @@ class tracee {
   // A thread that calls exec takes the id of its process.
   void renumber(pid_t tid) { tid_ = tid; }
 
+  // The thread is another tracer's, for whom we only record. It need not have been seized, so an
+  // interrupt may have to be a SIGSTOP of our own. Its death is never reaped here.
+  void borrow() { is_borrowed_ = true; }
+  // At a stop that came up in work of our own: true if it is to be passed with no signal and no
+  // more ado. That is so for the SIGSTOP of a borrowed thread, which its tracer may be waiting for.
+  bool withhold_stop_signal();
+  // The SIGSTOP that was withheld, if it is not ours and so must be sent again.
+  std::optional<siginfo_t> take_withheld_signal() { return std::exchange(withheld_, std::nullopt); }
+
   // The thread's wait status, if it has one now. It is left to be reaped.
   [[nodiscard]] std::optional<int> pending_status() const;
   // The same, but it blocks until there is one. Returns nothing for a dead thread group leader,
@@ -103,6 +113,12 @@ class tracee {
   result<void> resume(__ptrace_request request, int signal = 0);
   // Also works on a stopped thread, which then stops again before it runs an instruction.
   result<void> interrupt() const;
+  // Whether that has been asked for since the last `interrupt` or group stop.
+  [[nodiscard]] bool awaits_interrupt() const { return awaits_interrupt_; }
+  // Whether the last stop was of those two kinds, and came while that held.
+  [[nodiscard]] bool answered_interrupt() const { return answered_interrupt_; }
+  // Where it was when it was last resumed, if that was for a single step. Otherwise 0.
+  [[nodiscard]] std::uint64_t stepped_from() const { return stepped_from_; }
   result<void> set_options(bool kill_with_tracer) const;
 
   result<signal_set> blocked_signals() const;
@@ -127,10 +143,16 @@ class tracee {
   stop_kind last_stop_ = stop_kind::interrupt;
   bool held_ = false;
   mutable bool killed_ = false;
+  mutable bool awaits_interrupt_ = false;
+  bool answered_interrupt_ = false;
+  bool is_borrowed_ = false;
+  bool is_at_stop_signal_ = false;
+  std::optional<siginfo_t> withheld_;
   registers regs_{};
   registers regs_in_kernel_{};
   siginfo_t signal_info_{};
   std::uint64_t event_message_ = 0;
+  std::uint64_t stepped_from_ = 0;
 };
 
 // The options that every tracee has.

@@ -9,16 +9,6 @@
 namespace bts {
 namespace {
 
-// The handler is the first field of the kernel's sigaction, and SIG_IGN is 1.
-constexpr std::uint32_t ignoring_handler = 1;
-
-bool asks_to_ignore(const system_call& call, const process_memory& memory) {
-  if (call.number != SYS_rt_sigaction) return false;
-  if (call.is_32_bit)
-    return memory.read_value<std::uint32_t>(call.arguments[1]) == ignoring_handler;
-  return memory.read_value<std::uint64_t>(call.arguments[1]) == ignoring_handler;
-}
-
 bool wanted_our_tracee(const system_call& call) {
   if (call.number != SYS_ptrace) return false;
   const std::uint64_t request = call.arguments[0];
@@ -79,7 +69,7 @@ void syscall_follower::leave(code_events& code) {
     if (call.number == SYS_prctl || call.number == SYS_seccomp) thread_.policy = made.policy_before;
     if (value == -EPERM && wanted_our_tracee(call)) thread_.explain_ptrace_failure();
   } else if (call.number == SYS_rt_sigaction) {
-    follow_sigaction(made);
+    thread_.follow_sigaction(call, made.ignores_signal);
   } else if (may_open_for_writing(call)) {
     thread_.space->code.note_descriptor(thread_.task.tid(), static_cast<int>(value));
   }
@@ -106,18 +96,6 @@ void syscall_follower::leave_killed(code_events& code) {
   const bool has_returned_from_handler =
       call.number == SYS_rt_sigreturn && !came_by_system_call(thread_.task.regs());
   if (has_returned_from_handler || current_->positions) leave(code);
-}
-
-// Our traps may have made the kernel forget that the signal is ignored.
-void syscall_follower::follow_sigaction(const syscall_in_progress& made) const {
-  const signal_set bit = signal_bit(static_cast<int>(made.call.arguments[0])) & tracer_signals;
-  const std::uint64_t new_action = made.call.arguments[1];
-  const std::uint64_t old_action = made.call.arguments[2];
-  signal_set& ignored = thread_.process->ignored;
-  if ((ignored & bit) && old_action != 0) {
-    (void)thread_.space->memory.write_value(old_action, ignoring_handler);  // Over SIG_DFL.
-  }
-  if (new_action != 0) ignored = made.ignores_signal ? ignored | bit : ignored & ~bit;
 }
 
 bool syscall_follower::may_execute() const {

@@ -69,8 +69,6 @@ class syscall_follower {
     std::optional<thread_positions> positions;
   };
 
-  void follow_sigaction(const syscall_in_progress& made) const;
-
   thread_state& thread_;
   std::optional<syscall_in_progress> current_;
   std::optional<std::pair<system_call, long>> unfollowed_;

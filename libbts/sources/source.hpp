@@ -84,6 +84,10 @@ constexpr bool runs_in_place(source_kind source) {
 // Each starts recording a stopped thread, or says why it can't.
 result<std::shared_ptr<recorder>> start_step_recorder(traced_thread& thread);
 result<std::shared_ptr<recorder>> start_translate_recorder(traced_thread& thread);
+// The two halves of the last, for a thread whose stop must not be disturbed: it is set up when it
+// first runs.
+result<void> check_translatable(const traced_thread& thread);
+std::shared_ptr<recorder> start_translating_later(traced_thread& thread);
 // For a thread that `translate` has turned down: steps it, until it runs another program.
 std::shared_ptr<recorder> start_stepping_until_exec(traced_thread& thread);
 // For a thread at an exec: finishes `earlier`, and goes on from its records. Changes nothing if it

@@ -34,6 +34,18 @@ void traced_thread::note_if_noteworthy(const system_call& call, long returned,
   if (is_announcement(output)) note_announcement();
 }
 
+// Our traps may have made the kernel forget that the signal is ignored.
+void traced_thread::follow_sigaction(const system_call& call, bool ignores) const {
+  const signal_set bit = signal_bit(static_cast<int>(call.arguments[0])) & tracer_signals;
+  const std::uint64_t new_action = call.arguments[1];
+  const std::uint64_t old_action = call.arguments[2];
+  signal_set& ignored = process->ignored;
+  if ((ignored & bit) && old_action != 0) {
+    (void)space->memory.write_value(old_action, ignoring_handler);  // Over SIG_DFL.
+  }
+  if (new_action != 0) ignored = ignores ? ignored | bit : ignored & ~bit;
+}
+
 result<void> traced_thread::restore_ignored_signals() {
   if (process->ignored == 0 || task.is_32_bit()) return {};
   const signal_set forgotten = process->ignored & ~proc_status(task.tid()).number("SigIgn", 16);

@@ -117,6 +117,8 @@ class traced_thread {
   // Passes a call that the stopped thread has just finished to note_syscall(), if that is to have
   // it.
   void note_if_noteworthy(const system_call& call, long returned, sequence_number position);
+  // After a sigaction that has succeeded. `ignores` is what asks_to_ignore() said before it.
+  void follow_sigaction(const system_call& call, bool ignores) const;
   // Makes the kernel ignore again what the program ignores. This discards those signals in every
   // thread, ours too, so no other thread may be running.
   result<void> restore_ignored_signals();
@@ -128,6 +130,8 @@ class traced_thread {
   std::shared_ptr<address_space> space;
   signal_shield shield;
   syscall_policy policy;
+  // No system call may be made from a source's own code: each needs its stops, at its own address.
+  bool stops_at_every_call = false;
   bool born_traced = false;  // Created by a traced thread, not launched or attached to.
   // It was resumed in code that the source has put there, and no stop has been examined since.
   bool is_in_source_code = false;

@@ -30,6 +30,19 @@ constexpr std::uint64_t debug_register_offset(std::size_t number) {
 // Bit `n` of this register says that slot `n` has fired.
 inline constexpr std::uint64_t watch_status_offset = debug_register_offset(6);
 
+inline constexpr std::uint64_t watch_hit_bits = 0xf;
+inline constexpr std::uint64_t single_step_bit = 0x4000;
+inline constexpr std::uint64_t watch_control_offset = debug_register_offset(7);
+
+constexpr bool is_slot_enabled(std::uint64_t control, std::size_t slot) {
+  return (control >> (2 * slot) & 3) != 0;
+}
+
+// Whether the slot is a breakpoint, which fires before an instruction and not after an access.
+constexpr bool watches_instruction(std::uint64_t control, std::size_t slot) {
+  return (control >> (16 + 4 * slot) & 3) == 0;
+}
+
 struct debug_register_write {
   std::uint64_t offset;
   std::uint64_t value;
@@ -39,8 +52,7 @@ struct debug_register_write {
 // accepts. It checks a new address against the slot's old length, and a new length against the old
 // address, so each slot passes through an address that suits every length.
 inline std::vector<debug_register_write> writes_to_watch(std::span<const watch_slot> slots) {
-  constexpr std::uint64_t control_offset = debug_register_offset(7);
-  std::vector<debug_register_write> writes{{control_offset, 0}};
+  std::vector<debug_register_write> writes{{watch_control_offset, 0}};
   std::uint64_t control = 0;
   for (std::size_t i = 0; i < slots.size(); ++i) {
     const std::uint64_t length = slots[i].size == 8 ? 2 : slots[i].size - 1;
@@ -48,7 +60,7 @@ inline std::vector<debug_register_write> writes_to_watch(std::span<const watch_s
     control |= std::uint64_t{1} << (2 * i) | condition << (16 + 4 * i);
     writes.push_back({debug_register_offset(i), slots[i].address & ~(widest_watch_slot - 1)});
   }
-  writes.push_back({control_offset, control});
+  writes.push_back({watch_control_offset, control});
   for (std::size_t i = 0; i < slots.size(); ++i) {
     writes.push_back({debug_register_offset(i), slots[i].address});
   }

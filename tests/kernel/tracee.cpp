@@ -142,6 +142,10 @@ void write_file(const std::string& path, const std::string& text) {
 }
 
 bool module_becomes_idle() {
+  // Under the shim, the rings are in this process.
+  if (getenv("BTS_TEST_WITHOUT_MODULE") != nullptr) {
+    return read_file("/proc/self/maps").find("memfd:ptrace_bts") == std::string::npos;
+  }
   for (int attempt = 0; attempt < 3000; ++attempt) {
     if (read_file("/sys/module/ptrace_bts/refcnt") == "0\n" &&
         read_file("/proc/vmallocinfo").find("[ptrace_bts]") == std::string::npos) {

@@ -12,6 +12,11 @@
 
 namespace bts {
 
+// Stands in for the system call once <bts/ptrace.h> keeps a ring of its own. It gives a failure as
+// its errno negated.
+using request_router = long (*)(long number, pid_t tid, std::uint64_t address, std::uint64_t data);
+void route_requests_through(request_router router);
+
 // Makes one of the module's requests, and explains the failures that they all share.
 result<std::uint64_t> module_request(long number, pid_t tid, const void* address = nullptr,
                                      std::uint64_t data = 0);

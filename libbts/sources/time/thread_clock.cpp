@@ -41,6 +41,7 @@ thread_clock::~thread_clock() {
 }
 
 void thread_clock::watch(progress_probe& probe) {
+  if (!shared_.watches) return;
   auto locked = shared_.samples.lock();
   drop_probe();
   keeper_->close_if_cut_short();

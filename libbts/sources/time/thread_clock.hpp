@@ -17,6 +17,7 @@ namespace bts {
 struct timekeeping {
   sampler samples;
   bool times_calls = false;
+  bool watches = true;  // If not, no probe is looked at, and the sampler never starts its thread.
 };
 
 // Gives one thread its marks and timed system calls; see docs/time.md. The session tells it of each

@@ -205,9 +205,13 @@ std::uint64_t arena::track_bytes() const {
 
 track* arena::take_track(traced_thread& thread, std::uint64_t capacity,
                          std::uint32_t most_mappings) {
-  if (!free_tracks_.empty()) {
-    track* found = free_tracks_.back();
-    free_tracks_.pop_back();
+  // Under <bts/ptrace.h>, each thread has a ring size of its own.
+  const auto fitting = std::find_if(free_tracks_.rbegin(), free_tracks_.rend(), [&](track* free) {
+    return free->capacity == capacity && free->most_mappings <= most_mappings;
+  });
+  if (fitting != free_tracks_.rend()) {
+    track* found = *fitting;
+    std::erase(free_tracks_, found);
     return found;
   }
   const std::uint64_t bytes = capacity * sizeof(raw_record);

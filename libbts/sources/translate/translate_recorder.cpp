@@ -234,7 +234,7 @@ result<void> translate_recorder::step_natively() {
 // A signal that the shield keeps from the thread is due at its next call, and one that it ignores
 // must really be ignored by then. The gate's own accesses would fire watchpoints.
 bool translate_recorder::must_see_every_call() const {
-  return thread_.shield.holds_any() || thread_.shield.defers_any() ||
+  return thread_.stops_at_every_call || thread_.shield.holds_any() || thread_.shield.defers_any() ||
          thread_.process->ignored != 0 || thread_.policy.looks_at_address() ||
          (switches_ && !switches_->can_do_without_stops()) || !thread_.space->watchpoints.empty() ||
          thread_.process->catches_call;
@@ -513,6 +513,14 @@ result<std::shared_ptr<recorder>> start_translate_recorder(traced_thread& thread
                          : translate::check_suitable(thread, false);
   if (!ready) return translate::refusal(thread, ready.error());
   return made;
+}
+
+result<void> check_translatable(const traced_thread& thread) {
+  return translate::check_suitable(thread, false);
+}
+
+std::shared_ptr<recorder> start_translating_later(traced_thread& thread) {
+  return std::make_shared<translate::translate_recorder>(thread);
 }
 
 std::shared_ptr<recorder> start_stepping_until_exec(traced_thread& thread) {
