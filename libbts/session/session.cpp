@@ -157,14 +157,25 @@ session& session::operator=(session&&) noexcept = default;
 session::~session() = default;
 
 result<session> session::launch(const command& program, session_options options) {
+  return launch(program, std::move(options), time_detail::sampled);
+}
+
+result<session> session::attach(pid_t pid, session_options options) {
+  return attach(pid, std::move(options), time_detail::sampled);
+}
+
+result<session> session::launch(const command& program, session_options options,
+                                time_detail times) {
   auto state = std::make_unique<implementation>(std::move(options));
+  state->context.time.times_calls = times == time_detail::calls;
   BTS_TRY(state->life.launch(program));
   state->launched = true;
   return session(std::move(state));
 }
 
-result<session> session::attach(pid_t pid, session_options options) {
+result<session> session::attach(pid_t pid, session_options options, time_detail times) {
   auto state = std::make_unique<implementation>(std::move(options));
+  state->context.time.times_calls = times == time_detail::calls;
   BTS_TRY(state->life.attach(pid));
   return session(std::move(state));
 }

@@ -156,6 +156,22 @@ TEST_P(timing, needs_no_time_stamp_counter_of_the_program) {
   expect_whole_trace(traced);
 }
 
+TEST_P(timing, marks_every_call_and_return_if_asked_or_says_that_it_cannot) {
+  auto traced = session::launch(timed_subject("tell_everywhere", 5), {.source = GetParam()},
+                                time_detail::calls);
+  if (GetParam() == source_kind::trap || GetParam() == source_kind::hardware) {
+    ASSERT_FALSE(traced);
+    EXPECT_THAT(traced.error().message, ::testing::HasSubstr("can't time each call"));
+    return;
+  }
+  session timed = must(std::move(traced));
+  ASSERT_EQ(run_to_end(timed), 0);
+  for (const thread_info& thread : timed.threads()) {
+    expect_told_times(timed, thread.id, 5);
+    expect_timed_calls(timed, thread.id);
+  }
+}
+
 INSTANTIATE_TEST_SUITE_P(sources, timing, ::testing::ValuesIn(sources_under_test()), source_label);
 
 }  // namespace

@@ -37,6 +37,22 @@ inline void expect_sound_times(const trace& source, thread_id thread) {
   EXPECT_EQ(marks.back().sequence, held.total);
 }
 
+// Fails the test unless every call and return has a mark of its own.
+inline void expect_timed_calls(const trace& source, thread_id thread) {
+  const history records = source.records(thread);
+  const thread_times times = times_of(source, thread);
+  std::vector<bool> is_timed(records.size());
+  for (const time_mark& mark : times.marks({records.range().oldest + 1, all_sequences.total}))
+    if (mark.is_at_branch) is_timed.at(mark.sequence - 1 - records.range().oldest) = true;
+  std::size_t calls = 0;
+  for (auto each = records.begin(); each != records.end(); ++each) {
+    if (!each->is_branch() || each->kind() < branch_kind::call) continue;
+    ++calls;
+    ASSERT_TRUE(is_timed[each.sequence() - records.range().oldest]) << each.sequence();
+  }
+  EXPECT_GT(calls, 0U);
+}
+
 // A writer to be a session's sink, or to save it with.
 struct scratch_trace {
   test::scratch_folder folder;

@@ -37,6 +37,21 @@ static void sleep_and_spin(void) {
   }
 }
 
+static __attribute__((noipa)) long one_more(long number) {
+  return number + 1;
+}
+
+// The clock is read before and after each stretch of calls, and told of at the end.
+static void call_often(void) {
+  enum { readings = 3 };
+  long read_ns[readings];
+  for (int reading = 0; reading < readings; ++reading) {
+    for (long done = 0; done < count;) done = one_more(done);
+    read_ns[reading] = now_ns();
+  }
+  syscall(SYS_getppid, read_ns[0], read_ns[1], read_ns[2], one_more, 0, 0);
+}
+
 static void on_signal(int number, siginfo_t* info, void* context) {
   (void)info, (void)context;
   if (number == SIGALRM) return;
@@ -52,6 +67,7 @@ int main(int argument_count, char** arguments) {
   handle(SIGILL, on_signal, 0);
   if (strcmp(what, "tell") == 0) tell_times(NULL);
   if (strcmp(what, "tell_everywhere") == 0) tell_times_everywhere();
+  if (strcmp(what, "call") == 0) call_often();
   if (strcmp(what, "spin") == 0) sleep_and_spin();
   if (strcmp(what, "wait") == 0) CHECK(write(1, &byte, 1) == 1 && read(0, &byte, 1) == 0);
   if (strcmp(what, "alarm") == 0) {

@@ -62,10 +62,13 @@ class random_programs : public ::testing::TestWithParam<unsigned> {
     unlink((path_ + ".s").c_str());
   }
 
+  static bool times_calls() { return GetParam() % 5 == 1; }
+
   // Stopped at the label `ready`.
   session start(source_kind source, std::uint64_t cache_bytes = 1 << 20) {
-    session traced = must(session::launch({{path_}, std::nullopt, fix_addresses},
-                                          {.source = source, .code_cache_bytes = cache_bytes}));
+    session traced = must(session::launch(
+        {{path_}, std::nullopt, fix_addresses}, {.source = source, .code_cache_bytes = cache_bytes},
+        times_calls() ? time_detail::calls : time_detail::sampled));
     tid_ = traced.pid();
     thread_ = thread_id{0};
     base_ = must(traced.get_registers(tid_)).rip - symbols_.at("_start");
@@ -168,7 +171,8 @@ class random_programs : public ::testing::TestWithParam<unsigned> {
       last = run_a_little(traced, signal);
     }
     EXPECT_GT(checked, states_.size() / 24);
-    EXPECT_GT(std::exchange(answers_, 0), 0U);
+    // A stamp takes up most of the steps that lead to the mailbox.
+    EXPECT_TRUE(std::exchange(answers_, 0) > 0 || times_calls());
     EXPECT_EQ(first_difference(outside_handlers(traced), expected), "");
   }
 

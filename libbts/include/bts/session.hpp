@@ -58,6 +58,12 @@ struct notification {
   bool ended = false;  // Said once for each thread. Otherwise it has reached the watermark.
 };
 
+// Where a session puts marks; see <bts/time.hpp>.
+enum class time_detail {
+  sampled,  // At system calls and other stops, and every millisecond of running.
+  calls,    // Also at every call and return, which is slower. Not under the module's sources.
+};
+
 // Traces a process with all its threads and descendants.
 //
 // ptrace binds tracees to one thread: make all calls, and read the histories of live threads,
@@ -75,6 +81,8 @@ class BTS_API session final : public trace {
   // can't trace the target; launch() also with cannot_execute, attach() with not_found.
   static result<session> launch(const command& program, session_options options = {});
   static result<session> attach(pid_t pid, session_options options = {});
+  static result<session> launch(const command& program, session_options options, time_detail times);
+  static result<session> attach(pid_t pid, session_options options, time_detail times);
 
   session(session&&) noexcept;
   session& operator=(session&&) noexcept;

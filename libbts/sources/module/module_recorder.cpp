@@ -4,6 +4,7 @@
 #include "sources/module/ring_reader.hpp"
 #include "sources/stepper.hpp"
 #include "sources/time/thread_clock.hpp"
+#include "support/errors.hpp"
 #include "support/proc_files.hpp"
 
 namespace bts {
@@ -18,6 +19,9 @@ class module_recorder final : public recorder {
         reader_(thread.info.id, thread.options) {}
 
   result<void> start() {
+    if (thread_.clock().times_calls())
+      return make_error(error_code::unsupported, "it can't time each call",
+                        "use translate or step");
     BTS_TRY(reader_.start(ring(), source_));
     update_usage();
     usage_at_start_ = usage_;

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 
+#include "sources/time/thread_clock.hpp"
 #include "sources/translate/shared_cache.hpp"
 #include "support/errors.hpp"
 
@@ -69,7 +70,7 @@ address_range range_of(const track& whole) {
 }  // namespace
 
 arena::arena(shared_view fixed_part, std::uint64_t base, std::uint64_t total_bytes,
-             std::shared_ptr<shared_cache> shared_code)
+             std::shared_ptr<shared_cache> shared_code, bool has_stamps)
     : shared_code_(std::move(shared_code)),
       start_(shared_code_ ? shared_code_->range().start : base),
       base_(base),
@@ -77,7 +78,8 @@ arena::arena(shared_view fixed_part, std::uint64_t base, std::uint64_t total_byt
       total_bytes_(total_bytes),
       fixed_part_(std::move(fixed_part)),
       last_page_(fixed_part_.split_last_page()),
-      cache_end_(offset_of(end_ - page_size)) {}
+      cache_end_(offset_of(end_ - page_size)),
+      has_stamps_(has_stamps) {}
 
 result<std::unique_ptr<arena>> arena::create(traced_thread& thread) {
   const std::uint64_t limit = address_space_limit(thread.task.tid());
@@ -104,7 +106,8 @@ result<std::unique_ptr<arena>> arena::create(traced_thread& thread) {
   }
   // The tables that are about to be filled. This spares a fault for each page.
   madvise(view.data(), bytes_before(search_table), MADV_POPULATE_WRITE);
-  return std::make_unique<arena>(std::move(view), base, total, nullptr);
+  return std::make_unique<arena>(std::move(view), base, total, nullptr,
+                                 thread.clock().times_calls());
 }
 
 // Every child pays for this, so most of the calls are made together.
@@ -121,8 +124,8 @@ result<std::unique_ptr<arena>> arena::create_sharing(traced_thread& thread,
       return view.error();
     }
     shared_code->queue_tables(calls, descriptor);
-    auto made =
-        std::make_unique<arena>(*std::move(view), wanted.address, wanted.total_bytes, shared_code);
+    auto made = std::make_unique<arena>(*std::move(view), wanted.address, wanted.total_bytes,
+                                        shared_code, thread.clock().times_calls());
     queue_protection(calls, made->range());
     BTS_TRY(made->add_slot(calls));
     return made;
@@ -172,14 +175,20 @@ result<shared<std::uint8_t>> arena::extend(injector& calls, std::uint64_t writab
   return shared<std::uint8_t>{start, added_parts_.emplace_back(std::move(view)).data()};
 }
 
+std::uint64_t arena::slot_bytes() const {
+  return (has_stamps_ ? sizeof(call_stamps) : 0) + sizeof(thread_slot);
+}
+
 result<void> arena::add_slot(injector& calls) {
   if (slot_count_ == most_slots) {
     return make_error(error_code::limit_exceeded,
                       "it has more than " + std::to_string(most_slots) + " threads");
   }
-  const auto added = BTS_TRY(extend(calls, sizeof(thread_slot), sizeof(thread_slot)));
+  const auto added = BTS_TRY(extend(calls, slot_bytes(), slot_bytes()));
+  const std::uint64_t start = slot_bytes() - sizeof(thread_slot);
   free_slots_.reserve(++slot_count_);  // So that returning one can't fail.
-  free_slots_.push_back({added.address, reinterpret_cast<thread_slot*>(added.data)});
+  free_slots_.push_back(
+      {added.address + start, reinterpret_cast<thread_slot*>(added.data + start)});
   return {};
 }
 
@@ -215,9 +224,8 @@ track* arena::take_track(traced_thread& thread, std::uint64_t capacity,
     return found;
   }
   const std::uint64_t bytes = capacity * sizeof(raw_record);
-  const std::uint64_t share =
-      std::min(share_of(address_space_limit(thread.task.tid())),
-               most_added_bytes - most_slots * (sizeof(thread_slot) + page_size));
+  const std::uint64_t share = std::min(share_of(address_space_limit(thread.task.tid())),
+                                       most_added_bytes - most_slots * (slot_bytes() + page_size));
   const std::uint64_t room = share - std::min(share, track_bytes());
   if (bytes > room) return nullptr;
   // Where room is short, most of it is left to other threads.
@@ -252,7 +260,7 @@ void arena::lengthen(traced_thread& thread, track& short_track) {
 
 void arena::prepare_for(traced_thread& thread, const syscall_policy& future) {
   const std::uint64_t from = thread.space->system_call_instruction + system_call_code.size();
-  const std::uint64_t size = sizeof(thread_slot);
+  const std::uint64_t size = slot_bytes();
   if (future.allows({SYS_mremap, {end_ - page_size, page_size, size + 2 * page_size}, from}) &&
       future.allows({SYS_mprotect, {end_, size, PROT_READ | PROT_WRITE}, from})) {
     return;

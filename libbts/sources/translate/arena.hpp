@@ -61,6 +61,8 @@ class arena {
   // Null if it was made without.
   [[nodiscard]] shared_cache* shared_code() const { return shared_code_.get(); }
 
+  // Whether each slot has call_stamps before it, and so whether calls are timed.
+  [[nodiscard]] bool has_stamps() const { return has_stamps_; }
   result<shared<thread_slot>> take_slot(traced_thread& thread);
   void return_slot(shared<thread_slot> slot);
 
@@ -80,7 +82,7 @@ class arena {
   void shrink_to_share_of(traced_thread& thread, std::uint64_t limit);
 
   arena(shared_view fixed_part, std::uint64_t base, std::uint64_t total_bytes,
-        std::shared_ptr<shared_cache> shared_code);
+        std::shared_ptr<shared_cache> shared_code, bool has_stamps);
 
  private:
   // Leaves nothing behind if it fails.
@@ -90,6 +92,7 @@ class arena {
   result<shared<std::uint8_t>> extend(injector& calls, std::uint64_t writable_bytes,
                                       std::uint64_t reserved_bytes);
   result<void> add_slot(injector& calls);
+  [[nodiscard]] std::uint64_t slot_bytes() const;
   [[nodiscard]] std::uint64_t track_bytes() const;
 
   std::shared_ptr<shared_cache> shared_code_;
@@ -103,6 +106,7 @@ class arena {
   std::vector<shared_view> added_parts_;
   std::vector<address_range> holes_;  // What was given up, and may be the program's by now.
 
+  bool has_stamps_;
   std::size_t slot_count_ = 0;
   std::vector<shared<thread_slot>> free_slots_;
   std::deque<track> tracks_;

@@ -61,6 +61,7 @@ code_cache::code_cache(const arena& memory, address_space& space)
 
 void code_cache::write_routines() {
   const shared_cache* shared = memory_.shared_code();
+  routines_.stamps_calls = memory_.has_stamps();
   own_.reset(cache_start, memory_.cache_end(), [&](assembler& out) {
     routines_.mail.reset(out);
     routines_.gate.reset(out);

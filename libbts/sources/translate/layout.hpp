@@ -242,6 +242,18 @@ struct alignas(64) time_journal {
   alignas(64) raw_timed_call calls[size];
 };
 
+// If calls are timed, this lies just before each thread's slot; see call_stamp.hpp.
+struct call_stamps {
+  static constexpr std::size_t size = 1 << 16;
+  static constexpr unsigned position_bits = 24;
+
+  // The low bits of the record's position, and above them those of the time stamp counter.
+  std::uint64_t entries[size];
+  std::uint8_t unused[page_size - 4 * sizeof(std::uint64_t)];
+  std::uint64_t count;  // Since the thread last stopped. Stamp `n` is at `n` modulo the size.
+  std::uint64_t rax, rcx, rdx;
+};
+
 // What each thread has of the arena, followed by a guard page. It starts out logging into
 // `records`. A store to the guard page tells the tracer that the buffer is full, so translated code
 // never checks.

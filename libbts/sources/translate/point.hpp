@@ -9,7 +9,8 @@ namespace bts::translate {
 enum class stage : std::uint8_t {
   // The program is about to run the instruction at `pc`.
   before,
-  copied,  // Instructions copied as they are: `pc` moves along with the cache address.
+  copied,    // Instructions copied as they are: `pc` moves along with the cache address.
+  stamping,  // As `before`, with rax, rcx and rdx in the call_stamps.
 
   // In the call gate; the gate_frame has `pc`. The program is before its call,
   at_gate,

@@ -67,6 +67,11 @@ recovered recover(registers& regs, const arena& memory, code_cache& cache, threa
     case stage::handler_left:
       regs.rip = control.signals.returned_to;
       break;
+    case stage::stamping:
+      regs.rax = buffer.stamps()->rax;
+      regs.rcx = buffer.stamps()->rcx;
+      regs.rdx = buffer.stamps()->rdx;
+      break;
     case stage::calling:
       (void)program.write_value(regs.rsp, cached.r10);
       [[fallthrough]];

@@ -210,6 +210,7 @@ void region_emitter::emit_call(const planned_instruction& planned) {
   plain_.restore_pointer();
   plain_.start_block();
   const offset call_site = out_.here();
+  if (routines_.stamps_calls) emit_stamp(out_, decoded.address);
   if (decoded.kind == branch_kind::call) {
     emit_record(decoded);
     out_.set_address(reg::r10, decoded.next());
@@ -226,6 +227,10 @@ void region_emitter::emit_call(const planned_instruction& planned) {
 void region_emitter::emit_indirect(const planned_instruction& planned) {
   const instruction& decoded = planned.decoded;
   const bool returns = decoded.kind == branch_kind::ret;
+  if (returns && routines_.stamps_calls) {
+    plain_.restore_pointer();
+    emit_stamp(out_, decoded.address);
+  }
   if (!returns) plain_.emit_operand(planned, false);
   emit_record(decoded);
   out_.store(offsetof(control_block, spilled), reg::rcx);

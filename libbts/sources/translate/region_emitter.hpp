@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 #pragma once
 
+#include "sources/translate/call_stamp.hpp"
 #include "sources/translate/guards.hpp"
 #include "sources/translate/region_store.hpp"
 #include "sources/translate/relocator.hpp"
@@ -8,7 +9,7 @@
 namespace bts::translate {
 
 // No instruction's translation is longer, with its entries, checks, landing, node and stubs.
-inline constexpr std::size_t most_bytes_per_instruction = 416;
+inline constexpr std::size_t most_bytes_per_instruction = 416 + most_stamp_bytes;
 
 // Writes the translation of a region, in the order of the original and with the same branches.
 //

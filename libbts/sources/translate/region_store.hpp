@@ -21,6 +21,7 @@ struct fixed_routines {
   mailbox mail;
   syscall_gate gate;
   target_lookup lookup;
+  bool stamps_calls = false;  // See call_stamp.hpp.
 };
 
 inline constexpr std::size_t most_region_instructions = 400;

@@ -17,6 +17,8 @@ constexpr std::int64_t slot_capacity = sizeof(thread_slot::records) / sizeof(raw
 constexpr std::int64_t longest_lap = 1 << 21;
 // When the records are copied at each lap, the tracer works best from its cache.
 constexpr std::int64_t copied_lap = 1 << 16;
+static_assert(copied_lap == call_stamps::size &&
+              longest_lap * sizeof(raw_record) <= 1U << call_stamps::position_bits);
 constexpr std::uint64_t laps_before_track = 3;
 
 // A reader needs some time to copy the ring before the running thread overwrites what it wants.
@@ -37,7 +39,8 @@ thread_buffer::thread_buffer(arena& memory, shared<thread_slot> slot, const edge
       longest_lap_(options.watermark != 0
                        ? static_cast<index>(std::min<std::uint64_t>(options.watermark, longest_lap))
                        : longest_lap),
-      wants_ring_(kept_ <= longest_lap && longest_lap_ == longest_lap) {
+      wants_ring_(kept_ <= (memory.has_stamps() ? copied_lap : longest_lap) &&
+                  longest_lap_ == longest_lap) {
   run_in_slot();
   log_.set_backlog(this);
 }

@@ -38,6 +38,10 @@ class thread_buffer final : public backlog {
   [[nodiscard]] thread_slot& slot() const { return *slot_.data; }
   // For a thread that logs schedule records too.
   void expand_with(switch_placer& switches) { switches_ = &switches; }
+  // Null unless calls are timed.
+  [[nodiscard]] call_stamps* stamps() const {
+    return memory_.has_stamps() ? reinterpret_cast<call_stamps*>(slot_.data) - 1 : nullptr;
+  }
   // The last position of the present lap.
   [[nodiscard]] std::uint64_t end_of_lap() const { return address_of(lap_); }
   // The sequence number of the record at a position of the present lap.

@@ -13,6 +13,9 @@ namespace bts::translate {
 namespace {
 
 constexpr std::uint64_t journal_steps = 2 * time_journal::size;
+// Most stamps of a busy thread leave the ring before anybody wants them. But their counts can be
+// converted exactly only while they are recent.
+constexpr unsigned looks_between_stamps = 8;
 
 std::uint64_t load_logged(const std::uint64_t& word) {
   return __atomic_load_n(&word, __ATOMIC_ACQUIRE);
@@ -33,6 +36,9 @@ void time_probe::start(thread_buffer& buffer, const void* space) {
   // Starting afresh keeps a thread that stops often to the journal's first page.
   steps_taken_ = journal_->steps = journal_->bell = 0;
   journal_->step_limit = journal_steps;
+  if (call_stamps* stamps = buffer.stamps())
+    stamps_.start(*stamps, first_position_, first_sequence_);
+  stamped_until_ = first_sequence_;
 }
 
 void time_probe::ring_on_waking(std::uint64_t address) {
@@ -46,10 +52,11 @@ sequence_number time_probe::sequence_at(std::uint64_t position) const {
 }
 
 // The position says when the thread was where only if no call began or ended around its reading.
-progress_probe::sighting time_probe::look(time_keeper& out, cycle_clock& cycles,
-                                          urgency /*wanted*/) {
-  if (steps_taken_ % 2 != 0 && load_logged(journal_->steps) == steps_taken_)
+progress_probe::sighting time_probe::look(time_keeper& out, cycle_clock& cycles, urgency wanted) {
+  if (steps_taken_ % 2 != 0 && load_logged(journal_->steps) == steps_taken_) {
+    take_stamps(cycles, out);
     return sighting::asleep;
+  }
   const std::uint64_t before_ns = monotonic_ns();
   const std::uint64_t steps = load_logged(journal_->steps);
   const sequence_number sequence = sequence_at(load_logged(control_->position));
@@ -62,6 +69,8 @@ progress_probe::sighting time_probe::look(time_keeper& out, cycle_clock& cycles,
     out.sample(
         {sequence, before_ns, activity::running, false, static_cast<std::uint32_t>(slack_ns)});
   }
+  if (wanted == urgency::everything || ++looks_since_stamps_ >= looks_between_stamps)
+    take_stamps(cycles, out);
   return new_steps > journal_steps / 32 ? sighting::flooding : sighting::awake;
 }
 
@@ -82,6 +91,17 @@ void time_probe::take_steps(std::uint64_t steps, const cycle_scale& scale, time_
               scale.slack_ns});
   }
   __atomic_store_n(&journal_->step_limit, steps - steps % 2 + journal_steps, __ATOMIC_RELEASE);
+}
+
+// Only up to the last mark, so that no later mark lies before one of them.
+void time_probe::take_stamps(cycle_clock& cycles, time_keeper& out) {
+  looks_since_stamps_ = 0;
+  if (!stamps_.has_news()) return;
+  const sequence_number end = out.last().sequence;
+  const sequence_number oldest = std::max(stamped_until_, end - std::min(end, out.reach()));
+  const cycle_scale scale = cycles.scale();
+  out.add_branches(stamps_.take({oldest, end}, scale), scale.slack_ns);
+  stamped_until_ = std::max(stamped_until_, end);
 }
 
 }  // namespace bts::translate

@@ -4,18 +4,15 @@
 #include <cstdint>
 
 #include "sources/time/progress_probe.hpp"
+#include "sources/translate/call_stamp.hpp"
 #include "sources/translate/layout.hpp"
-
-namespace bts {
-struct cycle_scale;
-}
 
 namespace bts::translate {
 
 class thread_buffer;
 
-// Reads the position and the time_journal of a thread that runs in the cache. The program can write
-// both, so each value is copied, then checked.
+// Reads the position, the time_journal and the call_stamps of a thread that runs in the cache. The
+// program can write them all, so each value is copied, then checked.
 class time_probe final : public progress_probe {
  public:
   // For a thread that is about to enter the cache, and that is not being watched. `space` stands
@@ -29,6 +26,7 @@ class time_probe final : public progress_probe {
  private:
   [[nodiscard]] sequence_number sequence_at(std::uint64_t position) const;
   void take_steps(std::uint64_t steps, const cycle_scale& scale, time_keeper& out);
+  void take_stamps(cycle_clock& cycles, time_keeper& out);
 
   const control_block* control_ = nullptr;
   time_journal* journal_ = nullptr;
@@ -39,6 +37,10 @@ class time_probe final : public progress_probe {
   std::uint64_t first_position_ = 0;
   std::uint64_t last_position_ = 0;
   std::uint64_t steps_taken_ = 0;
+
+  stamp_reader stamps_;
+  sequence_number stamped_until_ = 0;  // Records before this have had their stamps taken.
+  unsigned looks_since_stamps_ = 0;
 };
 
 }  // namespace bts::translate

@@ -60,6 +60,7 @@ class record_command final : public subcommand {
     options.size("--last", last_, "Keep the last N records of each thread (65536)");
     options.flag("--all", all_, "Keep every record");
     options.flag("--sched", schedule_, "Also record when threads get and leave a CPU");
+    options.flag("--time-calls", times_calls_, "Time every call and return exactly; slower");
     options.flag("--no-output", omits_output_, "Keep none of what the program prints");
     options.duration("--duration", plan_.duration, "Stop recording after T: 10, 1.5s, 200ms, 5m");
     options.flag("--wait", plan_.waits_for_descendants,
@@ -136,12 +137,13 @@ class record_command final : public subcommand {
     options.schedule_records = schedule_;
     options.stop_at_exec = true;
     keeper.connect(options);
-    if (pid_) return session::attach(*pid_, options);
+    const time_detail times = times_calls_ ? time_detail::calls : time_detail::sampled;
+    if (pid_) return session::attach(*pid_, options, times);
     const auto restore = [&] {
       signals.restore_inherited_state();
       spare.restore_inherited_limit();
     };
-    return session::launch({command_, environment_before_loader(), restore}, options);
+    return session::launch({command_, environment_before_loader(), restore}, options, times);
   }
 
   static void announce_attachment(const session& traced, bool splits, console& messages) {
@@ -202,6 +204,7 @@ class record_command final : public subcommand {
   std::optional<std::uint64_t> last_;
   bool all_ = false;
   bool schedule_ = false;
+  bool times_calls_ = false;
   bool omits_output_ = false;
   bool quiet_ = false;
   bool no_children_ = false;
