@@ -66,6 +66,8 @@ TEST(timed_calls, change_nothing_for_the_program_wherever_it_is_interrupted) {
       {subject_program("fast_timer")},
       {subject_program("changing_code")},
       {subject_program("forks")},
+      {subject_program("busy_handlers")},
+      {subject_program("restartable")},
       timed_subject("no_counter", 5).arguments};
   for (const std::vector<std::string>& words : subjects) {
     SCOPED_TRACE(words[0]);

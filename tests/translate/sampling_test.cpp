@@ -43,6 +43,21 @@ TEST(sampling, marks_a_running_thread_also_after_a_long_sleep) {
   EXPECT_LT(widths_ns[widths_ns.size() / 2], 3'000'000U);
 }
 
+TEST(sampling, has_each_return_from_a_handler_whether_or_not_it_stops) {
+  session traced =
+      must(session::launch({{subject_program("busy_handlers")}},
+                           {.source = source_kind::translate, .ring_records = 1 << 20}));
+  ASSERT_EQ(run_to_end(traced), 0);
+  std::vector<sequence_number> events;
+  for (const event& happened : traced.events({}))
+    if (std::holds_alternative<signal_returned>(happened.what)) events.push_back(happened.sequence);
+  std::vector<sequence_number> calls;
+  for (const timed_syscall& call : calls_numbered(times_of(traced, {}), SYS_rt_sigreturn))
+    calls.push_back(call.sequence);
+  EXPECT_GT(events.size(), 50U);
+  EXPECT_EQ(calls, events);
+}
+
 class sleepy_probe final : public progress_probe {
  public:
   sighting look(time_keeper& /*out*/, cycle_clock& /*cycles*/, urgency /*wanted*/) override {

@@ -4,8 +4,8 @@
 #include <ucontext.h>
 
 #include "sources/translate/code_cache.hpp"
-#include "sources/translate/routine.hpp"
 #include "sources/translate/thread_buffer.hpp"
+#include "sources/translate/timing_routine.hpp"
 #include "x86/stack_frames.hpp"
 
 namespace bts::translate {
@@ -21,9 +21,9 @@ constexpr std::size_t context_slot(int number) {
   return offsetof(ucontext_t, uc_mcontext.gregs) + number * sizeof(greg_t);
 }
 
-class signal_gate_writer : public routine {
+class signal_gate_writer : public timing_routine {
  public:
-  using routine::routine;
+  using timing_routine::timing_routine;
 
   // The program is before its handler, which the tracer has put in the gate_frame as `pc`, so the
   // first stages of the call gate describe this too. The kernel may have blocked the tracer's
@@ -67,6 +67,9 @@ class signal_gate_writer : public routine {
     Xbyak::Label refuse, unexpected, landing;
     mark(stage::gate_deciding);
     check_frame(refuse);
+    time_start();
+    mov(r11, qword[rsp + context_slot(REG_RAX)]);
+    foresee_end();
     mov(rcx, qword[rsp + context_slot(REG_RIP)]);
     mov(field(BTS_NOTES(returned_to)), rcx);
     mov(rax, field(BTS_FRAME(pc)));
@@ -97,6 +100,7 @@ class signal_gate_writer : public routine {
     mark(stage::handler_left, r10_live | r11_live);
     keep_taken_registers();
     mark(stage::handler_left);
+    end_untimed();
     mov(r10, field(BTS_NOTES(patched_frame)));
     mov(r11, field(BTS_NOTES(returned_to)));
     mov(qword[r10 + context_slot(REG_RIP)], r11);

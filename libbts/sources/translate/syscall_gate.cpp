@@ -12,9 +12,9 @@
 #include <tuple>
 
 #include "sources/announcements.hpp"
-#include "sources/translate/routine.hpp"
 #include "sources/translate/switch_placer.hpp"
 #include "sources/translate/syscall_rules.hpp"
+#include "sources/translate/timing_routine.hpp"
 
 namespace bts::translate {
 namespace {
@@ -24,7 +24,6 @@ namespace {
 #define BTS_FRAME(name) (offsetof(control_block, call) + offsetof(gate_frame, name))
 #define BTS_JOURNAL(name) (offsetof(thread_slot, journal) + offsetof(syscall_journal, name))
 #define BTS_TIMES(name) (offsetof(thread_slot, times) + offsetof(time_journal, name))
-#define BTS_TIMED(name) (BTS_TIMES(calls) + offsetof(raw_timed_call, name))
 
 constexpr unsigned direction_flag_bit = 10;
 constexpr unsigned overflow_flag_bit = 11;
@@ -32,9 +31,10 @@ constexpr unsigned overflow_flag_bit = 11;
 constexpr std::uint64_t low_arithmetic_flags = 0xd5;
 constexpr std::uint64_t arithmetic_flags = low_arithmetic_flags | 1 << overflow_flag_bit;
 
-class gate_writer : public routine {
+class gate_writer : public timing_routine {
  public:
-  gate_writer(assembler& out, const signal_gate& signals) : routine(out), signals_(signals) {}
+  gate_writer(assembler& out, const signal_gate& signals)
+      : timing_routine(out), signals_(signals) {}
 
   // Returns where to make a call under the rules `pass` and `report`.
   std::pair<offset, offset> write() {
@@ -250,51 +250,6 @@ class gate_writer : public routine {
     jz(pass_, T_NEAR);
     cmp(esi, RLIMIT_AS);
     je(stop_, T_NEAR);
-  }
-
-  // Leaves the count of steps in r10, and the place of its entry in rcx.
-  void find_timed_entry() {
-    mov(r10, field(BTS_TIMES(steps)));
-    mov(ecx, r10d);
-    shr(ecx, 1);
-    and_(ecx, time_journal::size - 1);
-    imul(ecx, ecx, sizeof(raw_timed_call));
-  }
-
-  // Clobbers rax and rdx. If the program has forbidden itself `rdtsc`, this faults before the call,
-  // which is then made from the program's own code, and timed by the tracer.
-  void take_timed_step(std::size_t time) {
-    rdtsc();
-    mov(field32(rcx + time), eax);
-    mov(field32(rcx + time + 4), edx);
-    inc(r10);
-    mov(field(BTS_TIMES(steps)), r10);
-    mov(rdx, field(BTS_FRAME(rdx)));
-  }
-
-  void time_start() {
-    find_timed_entry();
-    const std::size_t fields[] = {BTS_CONTROL(position), BTS_FRAME(rax), BTS_FRAME(rdi),
-                                  BTS_FRAME(rsi),        BTS_FRAME(rdx), BTS_CONTROL(r10),
-                                  BTS_FRAME(r8),         BTS_FRAME(r9)};
-    static_assert(offsetof(raw_timed_call, start) == sizeof fields);
-    for (std::size_t index = 0; index < std::size(fields); ++index) {
-      mov(rax, field(fields[index]));
-      mov(field(rcx + BTS_TIMES(calls) + index * sizeof(std::uint64_t)), rax);
-    }
-    take_timed_step(BTS_TIMED(start));
-  }
-
-  // With the result in rax.
-  void time_end() {
-    Xbyak::Label is_watched;
-    find_timed_entry();
-    mov(field(rcx + BTS_TIMED(result)), rax);
-    take_timed_step(BTS_TIMED(end));
-    mov(rcx, field(BTS_TIMES(bell)));
-    jrcxz(is_watched);
-    mov(byte[rcx], 1);
-    L(is_watched);
   }
 
   // The kernel sees the program's flags and stack pointer, and leaves those flags in r11.
@@ -560,7 +515,6 @@ void syscall_gate::emit_call(assembler& out, std::uint64_t pc) const {
 #undef BTS_FRAME
 #undef BTS_JOURNAL
 #undef BTS_TIMES
-#undef BTS_TIMED
 
 void recover_from_gate(registers& regs, stage state, const control_block& control) {
   const gate_frame& frame = control.call;

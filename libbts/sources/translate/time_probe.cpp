@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: MIT
 #include "sources/translate/time_probe.hpp"
 
+#include <sys/syscall.h>
+
 #include <algorithm>
 #include <cstddef>
 
@@ -55,7 +57,9 @@ sequence_number time_probe::sequence_at(std::uint64_t position) const {
 progress_probe::sighting time_probe::look(time_keeper& out, cycle_clock& cycles, urgency wanted) {
   if (steps_taken_ % 2 != 0 && load_logged(journal_->steps) == steps_taken_) {
     take_stamps(cycles, out);
-    return sighting::asleep;
+    // The way out of that one rings no bell.
+    const timed_syscall* call = out.open_call();
+    return call != nullptr && call->number == SYS_rt_sigreturn ? sighting::awake : sighting::asleep;
   }
   const std::uint64_t before_ns = monotonic_ns();
   const std::uint64_t steps = load_logged(journal_->steps);
