@@ -89,9 +89,9 @@ cause_kind failure_announced_by(const place& where) {
   if (is_listed(name, {"__stack_chk_fail*"})) return cause_kind::stack_protector;
   if (name == "__chk_fail") return cause_kind::buffer_overflow;
   if (name == "malloc_printerr") return cause_kind::heap_corruption;
-  if (is_listed(name,
-                {"abort", "std::terminate", "std::process::abort", "Py_FatalError",
-                 "_Py_FatalError*", "VMError::report_and_die", "node::Abort", "bugReportEnd"}))
+  if (is_listed(name, {"abort", "std::terminate", "std::process::abort", "Py_FatalError",
+                       "_Py_FatalError*", "VMError::report_and_die", "node::Abort",
+                       "node::OOMErrorHandler", "node::OnFatalError", "V8_Fatal", "bugReportEnd"}))
     return cause_kind::abort;
   if (is_listed(name, {"raise", "gsignal", "kill", "pthread_kill", "tgkill"}))
     return cause_kind::signal;

@@ -12,12 +12,13 @@ namespace bts {
 
 // Each begins a write to standard output or error, and has at least four bytes.
 inline constexpr std::string_view announcements[] = {
-    "thread '",                                                             // Rust
-    "\nthread '",                                                           // Later Rust
-    "panic: ",                                                              // Go
-    "fatal error: ",                                                        // Go's runtime
-    "Fatal Python error: ",                                                 // Python
-    "\n\n=== REDIS BUG REPORT START",                                       // Redis
+    "thread '",                        // Rust
+    "\nthread '",                      // Later Rust
+    "panic: ",                         // Go
+    "fatal error: ",                   // Go's runtime
+    "Fatal Python error: ",            // Python
+    "----- Native",                    // Node, before "stack trace"
+    "\n\n=== REDIS BUG REPORT START",  // Redis
     "=================================================================\n",  // AddressSanitizer
 };
 

@@ -42,6 +42,10 @@ case_node() {
   crash_under 139 "${command[@]}"
   expect_fault_in_extension
   expect_stack_of_gdb "${command[@]}"
+
+  # It names its native frames before it aborts, which outlasts the ring.
+  crash_under 134 node -e 'process.abort()'
+  expect '^ +[0-9]+ +call\*? .*-> node::Abort'
 }
 
 # Gives the server that is about to start in this folder a DEBUG command.
@@ -55,7 +59,8 @@ ask_redis() {
 }
 
 case_redis() {
-  # Its memory test at a crash overwrites all its own memory for a while, and can so crash again.
+  # Its memory test at a crash overwrites its rseq area for a while. Traced or not, the kernel
+  # answers a preemption in that time with SIGSEGV.
   local command=(redis-server --port 0 --unixsocket socket --enable-debug-command yes --save ''
     --crash-memcheck-enabled no)
   local row status way wanted
