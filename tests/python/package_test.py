@@ -9,6 +9,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+import time
 import unittest
 from pathlib import Path
 
@@ -75,6 +76,21 @@ class PackageTest(unittest.TestCase):
         self.assertEqual(list(thread.timeline(4500)), items[len(earlier):])
         self.assertEqual(list(thread.timeline(4500, backwards=True)), earlier[::-1])
         self.assertRaises(ValueError, list, thread.timeline(-1))
+
+    def test_times_lie_within_the_run(self) -> None:
+        before = time.monotonic_ns()
+        with btstrace.launch(["sleep", "0.05"]) as session:
+            session.run()
+            records, times = session.threads[0].records[::-1], session.threads[0].times
+        moments = numpy.asarray(times.buffer(records.sequences))["ns"].tolist()
+        self.assertEqual(moments, sorted(moments))
+        self.assertTrue(before < moments[0] < moments[-1] - 50_000_000 < time.monotonic_ns())
+        self.assertEqual(times.of(records[-1].sequence).ns, moments[-1])
+        [nap] = [call for call in times.system_calls() if call.name == "clock_nanosleep"]
+        self.assertEqual(nap.result, 0)
+        self.assertEqual(times.sequence_at((nap.start_ns + nap.end_ns) // 2), nap.sequence)
+        self.assertGreater(times.spent(nap.sequence - 1, nap.sequence).system_call_ns, 45_000_000)
+        self.assertRaises(btstrace.Error, times.spent, 1, 0)
 
     def test_a_name_gives_the_address_for_a_breakpoint(self) -> None:
         with btstrace.launch([BIN / "record_subject"]) as session:

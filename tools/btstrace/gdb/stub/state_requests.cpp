@@ -134,8 +134,10 @@ reply state_requests::serve(const request::change_point& asked) {
 }
 
 reply state_requests::serve(const request::catch_calls& asked) {
-  BTS_TRY(target_.catch_calls(shared_.selected, asked));
-  return "OK";
+  const result<void> outcome = target_.catch_calls(shared_.selected, asked);
+  if (outcome) return "OK";
+  tool::warn(outcome.error().text());  // GDB shows no reason.
+  return outcome.error();
 }
 
 // GDB replays the history without a word to the stub, and passes over a watchpoint there in
