@@ -37,6 +37,11 @@ for example in guide manual; do
   expect "the branches from the example in the $example" 10 "$("./$example" | grep -c ' -> ')"
 done
 
+cc "$prefix/share/doc/libbts-dev/examples/requests.c" -I"$prefix/include" -o requests
+expect "the wild jumps that the example finds under the shim" 2 \
+  "$(LD_PRELOAD=$(find "$prefix" -name libbts-ptrace.so) \
+    ./requests "$build_dir/bin/countdown" crash | grep -c ' -> 0x10$')"
+
 cmake -G Ninja -S "$project_root/tests/install/consumer" -B consumer -DCMAKE_PREFIX_PATH="$prefix"
 cmake --build consumer
 expect "the program built through find_package" "libbts $BTS_VERSION: 8 branches" \

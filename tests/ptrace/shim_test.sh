@@ -7,7 +7,7 @@ source "$(dirname "${BASH_SOURCE[0]}")/../install/common.sh"
 shim=$build_dir/lib/libbts-ptrace.so
 ulimit -c 0
 
-# The module's own tests, but for those of what bts_ptrace(3) lists as different.
+# The module's own tests, but for those of what docs/ptrace.md lists as different.
 left_out=(
   # They need a guest with the module, or a processor with protection keys.
   '*sysctl*' 'limits.*' '*uprobe*' '*module_unloads*' '*execute_only_pages'

@@ -8,7 +8,7 @@
  *
  * Without the module, a recorded thread often stops for the library, which serves it inside these
  * functions and never reports that. So it gets on only while the thread that traces it waits here,
- * or comes back here at each SIGCHLD. bts_ptrace(3) lists what else differs.
+ * or comes back here at each SIGCHLD. docs/ptrace.md lists what else differs.
  */
 #ifndef BTS_PTRACE_H
 #define BTS_PTRACE_H
