@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <bit>
 #include <cstring>
+#include <utility>
 
 #include "file/format.hpp"
 
@@ -16,6 +17,12 @@ constexpr std::size_t slots_per_edge = 32;
 
 std::size_t home_slot(const record& edge, unsigned bits) {
   return ((edge.from() + std::rotl(edge.to(), 24)) * 0x9e3779b97f4a7c15) >> (64 - bits);
+}
+
+constexpr unsigned key_slot_bits = 15;
+
+std::size_t slot_of_key(std::uint64_t key) {
+  return (key * 0x9e3779b97f4a7c15) >> (64 - key_slot_bits);
 }
 
 // One branch for the processor to predict, where operator== has three.
@@ -67,6 +74,49 @@ std::size_t block_builder::append_known(std::span<const record> records, edge_id
   return done;
 }
 
+std::size_t block_builder::append(std::span<const std::uint64_t> keys, const keyed_records& all) {
+  if (std::exchange(dictionary_, all.dictionary) != all.dictionary || known_keys_.empty())
+    forget_keys();
+  // The ids are lengthened a little at a time, since a new key cuts them back.
+  constexpr std::size_t stride = 256;
+  for (std::size_t taken = 0;;) {
+    const std::size_t held = block_.ids.size();
+    const auto next =
+        keys.subspan(taken, std::min({keys.size() - taken, max_chunk_records - held, stride}));
+    if (next.empty()) return taken;
+    block_.ids.resize(held + next.size());
+    const std::size_t known = append_known(next, block_.ids.data() + held);
+    block_.ids.resize(held + known);
+    taken += known;
+    if (known == next.size()) continue;
+    // Each occurrence is asked about only once, so there must be room for the answer.
+    if (block_.edges.size() == max_edges) return taken;
+    const std::uint64_t key = keys[taken++];
+    const record made = all.meaning(key);
+    append({&made, 1});
+    if (made.is_branch()) known_keys_[slot_of_key(key)] = {key, block_.ids.back()};
+  }
+}
+
+std::size_t block_builder::append_known(std::span<const std::uint64_t> keys, edge_id* out) const {
+  const known_key* const slots = known_keys_.data();
+  std::size_t done = 0;
+#pragma GCC unroll 4
+  for (const std::uint64_t key : keys) {
+    const known_key& known = slots[slot_of_key(key)];
+    if (known.key != key) [[unlikely]]
+      break;
+    out[done++] = known.id;
+  }
+  return done;
+}
+
+// A slot is free if it holds a key that belongs in another.
+void block_builder::forget_keys() {
+  known_keys_.assign(std::size_t{1} << key_slot_bits, {});
+  known_keys_[slot_of_key(0)].key = 1;
+}
+
 // Puts the edge in its home slot, adding it if it is new. False if there is no room for it.
 bool block_builder::bring_home(const record& wanted) {
   if (block_.edges.size() * slots_per_edge > slots_.size() && slot_bits_ < max_slot_bits)
@@ -98,11 +148,12 @@ void block_builder::resize_slots(unsigned bits) {
 void block_builder::clear() {
   block_.edges.resize(1);
   block_.ids.clear();
+  known_keys_.clear();
   resize_slots(slot_bits_);
 }
 
 std::size_t block_builder::memory() const {
-  return block_.edges.capacity() * sizeof(record) +
+  return block_.edges.capacity() * sizeof(record) + known_keys_.capacity() * sizeof(known_key) +
          (block_.ids.capacity() + slots_.capacity()) * sizeof(edge_id);
 }
 

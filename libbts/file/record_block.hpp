@@ -10,6 +10,8 @@
 
 #include <bts/record.hpp>
 
+#include "records/direct_sink.hpp"
+
 namespace bts::file {
 
 using edge_id = std::uint16_t;
@@ -45,6 +47,8 @@ class block_builder {
 
   // Takes records until the block is full, and returns how many it took.
   std::size_t append(std::span<const record> records);
+  // The same for some of the keys of `all`.
+  std::size_t append(std::span<const std::uint64_t> keys, const keyed_records& all);
   // Empties the block, and keeps its memory.
   void clear();
 
@@ -53,6 +57,8 @@ class block_builder {
 
  private:
   std::size_t append_known(std::span<const record> records, edge_id* out) const;
+  std::size_t append_known(std::span<const std::uint64_t> keys, edge_id* out) const;
+  void forget_keys();
   bool bring_home(const record& wanted);
   void resize_slots(unsigned bits);
 
@@ -62,6 +68,14 @@ class block_builder {
   // hits.
   std::vector<edge_id> slots_;
   unsigned slot_bits_ = 0;
+
+  // The ids of the keys that were last seen, by their hashes.
+  struct known_key {
+    std::uint64_t key;
+    edge_id id;
+  };
+  std::vector<known_key> known_keys_;
+  std::uint64_t dictionary_ = 0;
 };
 
 }  // namespace bts::file

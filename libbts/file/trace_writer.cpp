@@ -50,17 +50,11 @@ class trace_writer::implementation {
   }
 
   result<void> add_records(thread_id id, sequence_number first, std::span<const record> records) {
-    stream& thread = streams_[id];
-    thread.entry.info.id = id;
-    if (!thread.next) thread.entry.written = {first, first};
-    const sequence_number expected = thread.next.value_or(first);
-    if (first - expected > max_skipped_records || first > file::max_sequence - records.size())
-      return make_error(error_code::invalid_argument,
-                        "record " + std::to_string(first) + " of thread " +
-                            std::to_string(thread.entry.info.tid) + " is out of order");
-    thread.next = first + records.size();
-    if (first != expected) BTS_TRY(append_gaps(thread, first - expected));
-    return append(thread, records);
+    return append(*BTS_TRY(stream_for(id, first, records.size())), records);
+  }
+
+  result<void> add_keys(thread_id id, sequence_number first, const keyed_records& records) {
+    return append(*BTS_TRY(stream_for(id, first, records.keys.size())), records.keys, records);
   }
 
   template <typename Add>
@@ -182,11 +176,29 @@ class trace_writer::implementation {
     std::size_t memory = 0;  // Its share of block_memory_.
   };
 
-  result<void> append(stream& thread, std::span<const record> records) {
+  // Ready for `count` records from `first` on.
+  result<stream*> stream_for(thread_id id, sequence_number first, std::size_t count) {
+    stream& thread = streams_[id];
+    thread.entry.info.id = id;
+    if (!thread.next) thread.entry.written = {first, first};
+    const sequence_number expected = thread.next.value_or(first);
+    if (first - expected > max_skipped_records || first > file::max_sequence - count)
+      return make_error(error_code::invalid_argument,
+                        "record " + std::to_string(first) + " of thread " +
+                            std::to_string(thread.entry.info.tid) + " is out of order");
+    thread.next = first + count;
+    if (first != expected) BTS_TRY(append_gaps(thread, first - expected));
+    return &thread;
+  }
+
+  // Takes what block_builder::append() does.
+  template <typename Record, typename... Dictionary>
+  result<void> append(stream& thread, std::span<const Record> records,
+                      const Dictionary&... dictionary) {
     if (records.empty()) return {};
     if (!thread.builder) thread.builder = std::make_unique<file::block_builder>();
     records_written_ += records.size();
-    while (!(records = records.subspan(thread.builder->append(records))).empty())
+    while (!(records = records.subspan(thread.builder->append(records, dictionary...))).empty())
       BTS_TRY(write_block(thread));
     const std::size_t memory = thread.builder->memory();
     block_memory_ += memory - std::exchange(thread.memory, memory);
@@ -261,12 +273,18 @@ result<trace_writer> trace_writer::create(const std::string& path) {
 }
 
 trace_writer::trace_writer(std::unique_ptr<implementation> state) : state_(std::move(state)) {
-  set_time_sink_finder([](trace_sink& sink) -> time_sink {
+  direct_sink::set_finder([](trace_sink& sink) -> direct_sink {
     auto* writer = dynamic_cast<trace_writer*>(&sink);
     if (writer == nullptr) return {};
-    return [writer](thread_id thread, const time_block& block) {
+    const auto on_times = [writer](thread_id thread, const time_block& block) {
       writer->state_->attempt_quietly([&] { return writer->state_->add_times(thread, block); });
     };
+    const auto on_keys = [writer](thread_id thread, sequence_number first,
+                                  const keyed_records& records) {
+      writer->state_->attempt_quietly(
+          [&] { return writer->state_->add_keys(thread, first, records); });
+    };
+    return {on_times, on_keys};
   });
 }
 

@@ -2,7 +2,6 @@
 #include "records/time_blocks.hpp"
 
 #include <algorithm>
-#include <atomic>
 #include <utility>
 
 #include "records/thread_evidence.hpp"
@@ -80,8 +79,6 @@ class retimed_trace final : public trace {
   std::map<thread_id, thread_evidence> evidence_;
 };
 
-std::atomic<time_sink (*)(trace_sink&)> time_sink_finder{nullptr};
-
 }  // namespace
 
 time_block_list split_into_blocks(std::span<const time_mark> marks,
@@ -102,15 +99,6 @@ time_block_list split_into_blocks(std::span<const time_mark> marks,
     calls = {later, calls.end()};
   }
   return blocks;
-}
-
-void set_time_sink_finder(time_sink (*finder)(trace_sink& sink)) {
-  time_sink_finder = finder;
-}
-
-time_sink time_sink_of(trace_sink* sink) {
-  const auto finder = time_sink_finder.load();
-  return finder != nullptr && sink != nullptr ? finder(*sink) : time_sink();
 }
 
 thread_times times_in(time_block_list blocks) {

@@ -44,14 +44,6 @@ thread_times times_in(time_block_list blocks);
 // Without what came after record `end` was made.
 thread_times times_until(const thread_times& whole, sequence_number end);
 
-// Takes each block of a thread, in order, while the thread is being recorded.
-using time_sink = std::function<void(thread_id, const time_block&)>;
-// `trace_sink` is released and can't get another virtual function. So the one kind of sink that
-// takes times, the writer of files, says here how to recognise it.
-void set_time_sink_finder(time_sink (*finder)(trace_sink& sink));
-// Empty for any other kind, and for null.
-time_sink time_sink_of(trace_sink* sink);
-
 // Adds the time from one mark to the next.
 inline void add_interval(time_spent& spent, const time_mark& from, const time_mark& to) {
   const std::uint64_t length = to.time_ns - from.time_ns;

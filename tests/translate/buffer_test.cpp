@@ -1,6 +1,10 @@
 // SPDX-License-Identifier: MIT
 // Records keep their places over many laps of a thread's buffer, whenever they are read.
 
+#include <unistd.h>
+
+#include <bts/trace_file.hpp>
+
 #include "sources/harness.hpp"
 
 namespace bts::testing {
@@ -61,6 +65,26 @@ TEST_P(laps, all_reach_the_sink) {
   session traced = start(rounds, &all);
   EXPECT_EQ(run_to_end(traced), 0);
   const std::vector<record>& records = all.records[thread_id{0}];
+  ASSERT_EQ(records.size(), 3 * rounds - 1);
+  EXPECT_TRUE(std::equal(records.begin() + 3, records.end(), records.begin()));
+}
+
+// A writer is given them raw, and the ring gets only the last.
+TEST_P(laps, all_reach_a_file) {
+  constexpr std::uint64_t rounds = 1000000;
+  const std::string path = ::testing::TempDir() + "bts-laps-" + std::to_string(getpid());
+  trace_writer writer = must(trace_writer::create(path));
+  session traced = start(rounds, &writer);
+  must(traced.resume_all());
+  for (unsigned stops = 0; !traced.finished(); ++stops) {
+    must(traced.wait_once());
+    if (stops % 16 == 0) expect_in_turn(traced.records(thread_id{0}), true);
+  }
+  expect_in_turn(traced.records(thread_id{0}), false);
+  must(writer.finish());
+  const trace_file file = must(trace_file::open(path));
+  const std::vector<record> records = oldest_first(file.records(thread_id{0}));
+  unlink(path.c_str());
   ASSERT_EQ(records.size(), 3 * rounds - 1);
   EXPECT_TRUE(std::equal(records.begin() + 3, records.end(), records.begin()));
 }

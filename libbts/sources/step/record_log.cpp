@@ -9,6 +9,7 @@ namespace bts {
 record_log::record_log(thread_id thread, const session_options& options)
     : thread_(thread),
       sink_(options.sink),
+      on_keys_(direct_sink::of(options.sink).on_keys),
       watermark_(options.watermark),
       ring_(options.ring_records) {}
 
@@ -42,6 +43,11 @@ void record_log::store(std::span<const record> oldest_first, std::size_t not_bra
 
 void record_log::skip(std::uint64_t branches) {
   ring_.skip(branches);
+}
+
+void record_log::pass_on(const keyed_records& oldest_first) {
+  on_keys_(thread_, ring_.held().total, oldest_first);
+  ring_.skip(oldest_first.keys.size());
 }
 
 sequence_range record_log::held() {

@@ -3,6 +3,7 @@
 
 #include <bts/recording.hpp>
 
+#include "records/direct_sink.hpp"
 #include "records/record_ring.hpp"
 
 namespace bts {
@@ -33,6 +34,10 @@ class record_log {
   void append(const record& made);
   void store(std::span<const record> oldest_first, std::size_t not_branches);
   void skip(std::uint64_t branches);
+  // For records that so many follow that only the sink wants them, if it takes keys.
+  [[nodiscard]] bool takes_keys() const { return static_cast<bool>(on_keys_); }
+  void pass_on(const keyed_records& oldest_first);
+  [[nodiscard]] std::uint64_t ring_capacity() const { return ring_.capacity(); }
   // So many of those that were stored or skipped as branches were none.
   void count_as_others(std::uint64_t records) { other_records_ += records; }
 
@@ -45,6 +50,7 @@ class record_log {
  private:
   thread_id thread_;
   trace_sink* sink_;
+  decltype(direct_sink::on_keys) on_keys_;
   std::uint64_t watermark_;
   record_ring ring_;
   backlog* backlog_ = nullptr;

@@ -24,7 +24,7 @@ timed_syscall untimed_call(const system_call& call, const registers& regs) {
 thread_clock::thread_clock(const traced_thread& thread, timekeeping& shared)
     : thread_(thread),
       shared_(shared),
-      sink_(time_sink_of(thread.options.sink)),
+      sink_(direct_sink::of(thread.options.sink).on_times),
       keeper_(std::make_unique<time_keeper>(thread.options.ring_records, streams())) {
   keeper_->mark({0, monotonic_ns(), activity::stopped});
   // Attaching has interrupted a call, which as far as we know starts now.

@@ -6,6 +6,7 @@
 #include <optional>
 #include <vector>
 
+#include "records/direct_sink.hpp"
 #include "records/time_blocks.hpp"
 #include "sources/source.hpp"
 #include "sources/time/sampler.hpp"
@@ -75,7 +76,7 @@ class thread_clock {
 
   const traced_thread& thread_;
   timekeeping& shared_;
-  time_sink sink_;
+  decltype(direct_sink::on_times) sink_;
   std::unique_ptr<time_keeper> keeper_;
   progress_probe* probe_ = nullptr;
 

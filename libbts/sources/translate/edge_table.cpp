@@ -2,12 +2,15 @@
 #include "sources/translate/edge_table.hpp"
 
 #include <algorithm>
+#include <atomic>
 
 #include "sources/translate/image_bindings.hpp"
 
 namespace bts::translate {
 
 void edge_table::clear() {
+  static std::atomic<std::uint64_t> generations = 0;
+  generation_ = ++generations;
   edges_.assign(1, {.indirect = true});
   targets_.assign(1, 0);
 }

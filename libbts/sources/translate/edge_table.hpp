@@ -32,6 +32,8 @@ class edge_table {
 
   explicit edge_table(bool is_shared = false) : flag_(is_shared ? shared_number : 0) { clear(); }
   void clear();
+  // No other table has had this one, nor this table before it was last cleared.
+  [[nodiscard]] std::uint64_t generation() const { return generation_; }
   void reserve(std::size_t edges) { edges_.reserve(edges); }
   // Both must outlive this.
   void answer_for(const edge_table& shared, const image_bindings& bindings);
@@ -55,6 +57,7 @@ class edge_table {
   [[nodiscard]] std::optional<branch> find_between(raw_record raw) const;
 
   std::uint32_t flag_;
+  std::uint64_t generation_ = 0;
   // Number 0 of each is unused, so that zeroed memory is no valid record.
   std::vector<edge> edges_;
   std::vector<std::uint64_t> targets_;

@@ -152,11 +152,12 @@ void region_emitter::emit_instruction(const planned_instruction& planned,
   }
 }
 
-//     mov dword [r11], edge
+// Writing both halves makes all records of a direct branch alike.
+//     mov qword [r11], edge
 void region_emitter::emit_record(const instruction& decoded) {
   const bool indirect = !decoded.zydis.raw.imm[0].is_relative;
   plain_.restore_pointer();
-  out_.emit({0x41, 0xc7, 0x03});
+  out_.emit({0x49, 0xc7, 0x03});
   out_.number(store_.edges().add(
       {decoded.address, decoded.target, stack_change(decoded), decoded.kind, indirect}));
 }

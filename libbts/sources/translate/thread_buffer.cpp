@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
+#include <bit>
 
 #include "sources/translate/switch_placer.hpp"
 
@@ -194,6 +195,25 @@ void thread_buffer::drain_copied() {
     raw = raw.subspan(count);
   }
   copied_.clear();
+}
+
+// What the ring is to hold stays in the backlog, and the rest is never expanded.
+void thread_buffer::feed_sink() {
+  const std::uint64_t ring_records = log_.ring_capacity();
+  if (!log_.takes_keys() || switches_ != nullptr || dropped_ != 0 || ring_records > longest_lap / 4)
+    return drain_copied();
+  if (copied_.size() < ring_records + std::max<std::uint64_t>(ring_records, copied_lap)) return;
+  const std::size_t count = copied_.size() - ring_records;
+  const auto meaning = [this](std::uint64_t key) {
+    const auto raw = std::bit_cast<raw_record>(key);
+    record made;
+    log_.count_as_others(edges_.expand({&raw, 1}, &made));
+    return made;
+  };
+  log_.pass_on({{reinterpret_cast<const std::uint64_t*>(copied_.data()), count},
+                edges_.generation(),
+                meaning});
+  copied_.erase(copied_.begin(), copied_.begin() + static_cast<index>(count));
 }
 
 void thread_buffer::drain() {

@@ -62,8 +62,8 @@ class thread_buffer final : public backlog {
   std::uint64_t size() override;
   void drain() override;
   void read(std::uint64_t first, std::span<record> out) override;
-  // The part of drain() that does not touch what the thread is writing.
-  void drain_copied();
+  // Gives the sink what it can without touching what the thread is writing.
+  void feed_sink();
 
  private:
   // Of a record, from the start of the present lap. In a ring, those of earlier laps are negative.
@@ -80,6 +80,7 @@ class thread_buffer final : public backlog {
   void copy_out();
   // As edge_table::expand().
   std::size_t expand(std::span<const raw_record> raw, record* out) const;
+  void drain_copied();
   void drop_copied(std::size_t count);
 
   arena& memory_;

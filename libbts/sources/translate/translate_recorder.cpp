@@ -305,7 +305,7 @@ result<void> translate_recorder::resume_in_cache(const registers& in_cache, int 
   in_cache_ = true;
   entered_version_ = space_->cache().version();
   BTS_TRY(thread_.task.resume(PTRACE_CONT, signal));
-  if (thread_.options.sink != nullptr) buffer_->drain_copied();
+  if (thread_.options.sink != nullptr) buffer_->feed_sink();
   return {};
 }
 
