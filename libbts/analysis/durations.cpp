@@ -217,7 +217,7 @@ std::span<const syscall_total* const> time_breakdown::system_calls() const {
   return state_->total_pointers;
 }
 
-void for_each_function_time(resolver& code, std::span<const thread_id> threads, time_detail detail,
+void for_each_function_time(resolver& code, std::span<const thread_id> threads, time_scope detail,
                             const std::function<void(const function_time&)>& visit) {
   function_tallies tallies;
   for (const thread_id thread : threads) {
@@ -225,13 +225,13 @@ void for_each_function_time(resolver& code, std::span<const thread_id> threads, 
     // A resolver for each thread, or the places of all processes would pile up.
     resolver own_code(code.source(), code);
     own_time_counter(own_code, thread, tallies).count();
-    if (detail == time_detail::own) continue;
+    if (detail == time_scope::own) continue;
     callee_time_counter counter(code.source(), thread, tallies);
     walk_calls(own_code, thread, counter);
   }
   for (function_time tally : tallies.all()) {
     // Code can be jumped into without a frame of its own.
-    if (detail == time_detail::with_callees && tally.with_callees.total_ns() < tally.own.total_ns())
+    if (detail == time_scope::with_callees && tally.with_callees.total_ns() < tally.own.total_ns())
       tally.with_callees = tally.own;
     visit(tally);
   }

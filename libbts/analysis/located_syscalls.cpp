@@ -6,7 +6,6 @@
 #include <bts/durations.hpp>
 #include <bts/system_calls.hpp>
 
-#include "analysis/findings.hpp"
 #include "analysis/machinery.hpp"
 #include "analysis/syscall_cursor.hpp"
 #include "x86/system_call.hpp"
@@ -14,14 +13,14 @@
 namespace bts {
 namespace {
 
+constexpr std::uint64_t records_walked_for_caller = 1 << 14;
+
 // Follows the stack, and visits each system call when the branch after it comes.
 class syscall_locator final : public call_observer {
  public:
   syscall_locator(resolver& code, thread_id thread, sequence_range range,
                   const std::function<void(const located_syscall&)>& visit)
       : code_(code), calls_(code.source(), thread, range), visit_(visit) {}
-
-  [[nodiscard]] bool is_done() const { return !calls_.is_due(all_sequences.total); }
 
   void on_branch(call_stack stack, const resolved_branch& taken) override {
     if (calls_.is_due(taken.sequence)) [[unlikely]]
@@ -73,11 +72,20 @@ class syscall_locator final : public call_observer {
 
 void for_each_system_call(resolver& code, thread_id thread, sequence_range range,
                           const std::function<void(const located_syscall&)>& visit) {
-  syscall_locator locator(code, thread, range, visit);
-  if (locator.is_done()) return;
-  const sequence_number start = range.oldest - std::min(range.oldest, diagnosis_horizon);
-  walk_calls(code, thread, {start, range.total}, locator);
-  locator.visit_until(all_sequences.total, {}, nullptr);
+  // A long trace has few system calls as a rule, so only the records shortly before them are
+  // walked.
+  syscall_cursor ahead(code.source(), thread, range);
+  while (ahead.is_due(all_sequences.total)) {
+    const sequence_number first = ahead.take().sequence;
+    sequence_number last = first;
+    while (ahead.is_due(last + 2 * records_walked_for_caller)) last = ahead.take().sequence;
+    syscall_locator locator(code, thread, {first, last + 1}, visit);
+    walk_calls(
+        code, thread,
+        {first - std::min(first, records_walked_for_caller), last + records_walked_for_caller},
+        locator);
+    locator.visit_until(all_sequences.total, {}, nullptr);
+  }
 }
 
 std::optional<int> descriptor_of(const timed_syscall& call) {

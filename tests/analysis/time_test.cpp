@@ -2,8 +2,11 @@
 // Durations and the merge, on traces whose times are known exactly.
 #include <sys/syscall.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <map>
+#include <memory>
+#include <optional>
 #include <random>
 #include <string>
 #include <vector>
@@ -91,7 +94,7 @@ TEST_F(durations, a_breakdown_says_when_its_start_is_overwritten) {
 TEST_F(durations, functions_have_their_own_time_and_that_with_callees) {
   build(whole);
   std::map<std::string, function_time> found;
-  for_each_function_time(*code, {&only_thread, 1}, time_detail::with_callees,
+  for_each_function_time(*code, {&only_thread, 1}, time_scope::with_callees,
                          [&](const function_time& each) { found[each.function->name] = each; });
   EXPECT_EQ(found["outer"].own, time_spent{.running_ns = 23});
   EXPECT_EQ(found["outer"].with_callees, (time_spent{.running_ns = 423, .system_call_ns = 25000}));
@@ -117,6 +120,26 @@ TEST_F(durations, a_trace_without_marks_has_no_times) {
   const time_breakdown found(plain, only_thread, 0, 5);
   EXPECT_EQ(found.top().time, time_spent{});
   EXPECT_EQ(found.top().branches, 5);
+}
+
+TEST(located_syscalls, are_each_visited_once_however_far_apart) {
+  built_trace run;
+  run.map(0x1000, 0x2000);
+  run.name("1000 100 spin");
+  for (int round = 0; round < 150'000; ++round) run.go(0x1010, 0x1008, branch_kind::jump);
+  const std::vector<sequence_number> wanted{0, 5, 5, 32'773, 65'542, 140'000, 150'000};
+  std::vector<timed_syscall> calls;
+  calls.reserve(wanted.size());
+  for (const sequence_number at : wanted)
+    calls.push_back({.sequence = at, .start_ns = 2 * calls.size(), .end_ns = 2 * calls.size() + 1});
+  const auto timed = with_times(run, {{only_thread, thread_times({}, calls)}});
+  resolver code(*timed, run.make_resolver());
+  std::vector<sequence_number> found;
+  for_each_system_call(code, only_thread, all_sequences, [&](const located_syscall& each) {
+    EXPECT_TRUE(each.caller && each.caller->function->name == "spin");
+    found.push_back(each.call.sequence);
+  });
+  EXPECT_EQ(found, wanted);
 }
 
 // Three threads with the same records and random marks, against a comparison of all pairs.

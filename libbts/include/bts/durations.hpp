@@ -70,7 +70,7 @@ struct function_time {
   time_spent with_callees;  // Time in a recursion counts once.
 };
 
-enum class time_detail : std::uint8_t {
+enum class time_scope : std::uint8_t {
   own,           // `with_callees` stays 0.
   with_callees,  // This rebuilds the stacks, which takes several times as long.
 };
@@ -78,7 +78,7 @@ enum class time_detail : std::uint8_t {
 // Adds up all the records of `threads`, and visits the functions in the order in which they first
 // ran. Modules and functions last as long as `code`.
 BTS_API void for_each_function_time(resolver& code, std::span<const thread_id> threads,
-                                    time_detail detail,
+                                    time_scope detail,
                                     const std::function<void(const function_time&)>& visit);
 
 struct located_syscall {

@@ -64,6 +64,14 @@ case_durations() {
   expect ' spin +turns$' running
 }
 
+case_timed_calls_are_exact() {
+  record 0 --time-calls --last 5000 -- "$programs/turns"
+  view calls
+  expect " nap  1 call, [0-9]+ branches; $a_nap "
+  view show --format jsonl --function nap
+  expect_lines 'map(select(.kind == "call")) | length > 0 and all(.time_ns == .earliest_ns)'
+}
+
 case_trace_without_marks() {
   cp "$here/../file/sample-v1.bts" trace
   local subcommand option

@@ -109,7 +109,7 @@ void print_time_profile(view_context& view, std::uint64_t top) {
   time_spent whole;
   std::vector<function_time> functions;
   for_each_function_time(view.code, threads,
-                         has_callees ? time_detail::with_callees : time_detail::own,
+                         has_callees ? time_scope::with_callees : time_scope::own,
                          [&](const function_time& each) {
                            whole += each.own;
                            functions.push_back(each);
