@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT
 // What the threads were waiting for at the end of a trace, who held that, and which of them were in
-// a deadlock. docs/views.md states the rules.
+// a deadlock. docs/threads.md states the rules.
 //
 // Only the library makes these structures. Later versions may add fields at their ends, and
 // enumerators.
