@@ -175,7 +175,8 @@ std::vector<std::uint64_t> location_search::find_line(code_module& module) {
     auto frame = std::ranges::find(frames, next->first, &source_frame::line);
     if (frame == frames.end()) frame = frames.begin();
     std::vector<unsigned> calls;
-    while (frame != frames.end() && ++frame != frames.end()) calls.push_back(frame->line);
+    for (auto outer = frame; outer != frames.end(); ++outer)
+      if (outer != frame) calls.push_back(outer->line);
     if (copies.emplace(function_at(address), std::move(calls)).second) found.push_back(address);
   }
   return found;
