@@ -128,7 +128,7 @@ case_basic_block_sections() {
   refute __part
   view profile --top 0
   refute __part
-  expect_same 1 "$(grep -cE ' serve +program$' out)"
+  expect_same 1 "$(grep -cE '^( +[0-9.]+){4} +serve +program$' out)"
 }
 
 case_cold_parts_of_functions_with_one_name() {
