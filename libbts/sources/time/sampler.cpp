@@ -27,6 +27,8 @@ namespace {
 // This leaves it a little time to wake up in.
 constexpr std::chrono::microseconds sampling_period{850};
 constexpr std::chrono::microseconds flood_period{100};
+// Several times what a look takes, so that a crowd of threads does not keep a processor busy.
+constexpr std::chrono::microseconds period_per_thread{4};
 constexpr unsigned rounds_before_parking = 4;
 // Waking it costs a system call, which a thread that stops often should not pay each time.
 constexpr unsigned rounds_before_resting = 64;
@@ -136,8 +138,10 @@ class sampler::state {
       empty_rounds = subjects_.empty() ? empty_rounds + 1 : 0;
       is_resting_ = empty_rounds > rounds_before_resting;
       // However long a round takes, the tracing thread gets its turn with the lock.
-      const auto next = std::max(began + (is_flooded_ ? flood_period : sampling_period),
-                                 std::chrono::steady_clock::now() + flood_period / 2);
+      const auto period = std::max(is_flooded_ ? flood_period : sampling_period,
+                                   period_per_thread * std::ssize(awake_));
+      const auto next =
+          std::max(began + period, std::chrono::steady_clock::now() + flood_period / 2);
       if (is_resting_)
         wakeup_.wait(locked);
       else

@@ -113,4 +113,24 @@ bool handler_detour::make_way_for(traced_thread& thread, const system_call& call
   return true;
 }
 
+void detour_client::note_delivery(handler_detour& detour, int signal) {
+  if (detour.is_due_after(signal)) due_signal_ = signal;
+}
+
+void detour_client::begin_if_due(handler_detour& detour, traced_thread& thread) {
+  if (due_signal_ != 0) detour.begin(thread, std::exchange(due_signal_, 0));
+}
+
+void detour_client::before_stepping(handler_detour& detour, traced_thread& thread,
+                                    const instruction& next) {
+  if (next.effect != flow::system_call) return;
+  system_call call = call_about_to_run(thread.task.regs());
+  call.is_32_bit = next.zydis.mnemonic != ZYDIS_MNEMONIC_SYSCALL || thread.task.is_32_bit();
+  if (detour.make_way_for(thread, call)) held_up_ = &detour;
+}
+
+void detour_client::call_is_over() {
+  if (held_up_ != nullptr) std::exchange(held_up_, nullptr)->call_is_over();
+}
+
 }  // namespace bts::translate

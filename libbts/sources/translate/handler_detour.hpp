@@ -4,6 +4,7 @@
 #include <array>
 
 #include "sources/traced_thread.hpp"
+#include "x86/instruction.hpp"
 
 namespace bts::translate {
 
@@ -45,6 +46,22 @@ class handler_detour {
   std::uint32_t deliveries_wanted_ = 16;
   unsigned calls_under_way_ = 0;
   bool shares_handlers_ = false;  // With a thread or process that we may not be tracing.
+};
+
+// What one thread has pending with its process's handler_detour.
+class detour_client {
+ public:
+  // At a signal stop, where no system call can be injected. The detour begins at the next run.
+  void note_delivery(handler_detour& detour, int signal);
+  void begin_if_due(handler_detour& detour, traced_thread& thread);
+
+  // Before the thread runs `next` natively, and before whatever it runs after that.
+  void before_stepping(handler_detour& detour, traced_thread& thread, const instruction& next);
+  void call_is_over();
+
+ private:
+  int due_signal_ = 0;
+  handler_detour* held_up_ = nullptr;
 };
 
 }  // namespace bts::translate

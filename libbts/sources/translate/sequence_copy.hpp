@@ -7,11 +7,9 @@
 // sends the thread to a trap, from which the tracer takes it to the program's abort handler.
 #pragma once
 
-#include <optional>
+#include <cstdint>
 
-#include "sources/traced_thread.hpp"
 #include "sources/translate/layout.hpp"
-#include "x86/instruction.hpp"
 
 namespace bts::translate {
 
@@ -34,22 +32,6 @@ struct sequence_copy {
   [[nodiscard]] bool is_interrupted_at(offset at) const {
     return at == abort_trap || (at >= start && at < committed);
   }
-  // For such a thread: the point that describes it. The kernel does not tell where it struck, so
-  // the copy notes its progress.
-  [[nodiscard]] offset point_for(offset at, const control_block& control) const;
-  // Once it has its own registers: takes it to the abort handler.
-  void abort(traced_thread& thread) const;
 };
-
-// The sequence that begins right after `store`, which the stopped thread is about to run, if that
-// stores the address of its descriptor.
-std::optional<announced_sequence> find_announced_sequence(const traced_thread& thread,
-                                                          const instruction& store,
-                                                          std::uint32_t signature);
-
-// Takes a copy's descriptor out of a stopped thread's `rseq_cs` field, at `announcement`. The
-// kernel would look at it later, when the cache may be gone.
-void withdraw_announcement(const traced_thread& thread, control_block& control,
-                           std::uint64_t announcement, address_range arena);
 
 }  // namespace bts::translate

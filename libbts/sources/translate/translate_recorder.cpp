@@ -6,7 +6,9 @@
 #include "sources/step/step_recorder.hpp"
 #include "sources/time/thread_clock.hpp"
 #include "sources/translate/recovery.hpp"
+#include "sources/translate/sequence_follower.hpp"
 #include "sources/translate/space_translation.hpp"
+#include "sources/translate/suitability.hpp"
 #include "sources/translate/switch_placer.hpp"
 #include "sources/translate/time_probe.hpp"
 #include "support/errors.hpp"
@@ -16,26 +18,6 @@ namespace {
 
 constexpr int sys_user_dispatch = 2;  // An si_code.
 constexpr std::uint64_t arch_shstk_enable = 0x5001;
-
-error refusal(const traced_thread& thread, error cause) {
-  if (thread.task.was_killed() || is_shortage(cause)) return cause;
-  cause.code = error_code::unsupported;
-  cause.message = "the translate source can't trace " + thread.info.name + ": " + cause.message;
-  if (cause.remedy.empty()) cause.remedy = "use another source";
-  return cause;
-}
-
-result<void> check_suitable(const traced_thread& thread, bool has_arena) {
-  if (thread.task.is_32_bit()) return make_error(error_code::unsupported, "it is a 32-bit program");
-  if (proc_status(thread.task.tid()).text("x86_Thread_features").find("shstk") !=
-      std::string_view::npos) {
-    return make_error(error_code::unsupported, "it uses a shadow stack");
-  }
-  if (!has_arena && !may_share_memory(thread)) {
-    return make_error(error_code::unsupported, "its seccomp filter may forbid memfd_create");
-  }
-  return {};
-}
 
 class translate_recorder final : public recorder {
  public:
@@ -86,10 +68,6 @@ class translate_recorder final : public recorder {
   result<void> enter(registers in_cache);
   void fill_control_block();
   result<void> resume_in_cache(const registers& in_cache, int signal);
-  void end_watched_call();
-  void consider_detour();
-  bool translate_sequence(const departure& left);
-  void step_all_sequences();
   stop_owner leave_cache();
   void serve_trap(const recovered& found, std::uint64_t address);
 
@@ -101,10 +79,9 @@ class translate_recorder final : public recorder {
   time_probe probe_;
   std::optional<switch_placer> switches_;
   signal_passage signals_;
-  int signal_due_for_detour_ = 0;
-  bool holds_up_detour_ = false;  // See handler_detour::make_way_for().
-  bool was_in_call_ = false;      // At this stop, in one that the gate made.
-  bool has_faulted_in_sequence_ = false;
+  detour_client detours_;
+  sequence_follower sequences_{thread_, native_};
+  bool was_in_call_ = false;  // At this stop, in one that the gate made.
   bool handed_over_ = false;  // To stepping, until the next exec.
   bool& in_cache_ = thread_.is_in_source_code;
   std::uint64_t entered_version_ = 0;  // Of the cache.
@@ -137,7 +114,7 @@ void translate_recorder::leave_space() {
   thread_.clock().unwatch();
   flush();
   if (switches_) switches_->finish(false);
-  end_watched_call();
+  detours_.call_is_over();
   signals_ = {};
   in_cache_ = false;
   if (space_) space_->remove_thread(native_.log());
@@ -154,7 +131,7 @@ bool translate_recorder::can_use_cache() const {
 
 result<void> translate_recorder::run(run_mode mode) {
   if (space_ && space_->is_withdrawn()) leave_space();
-  end_watched_call();
+  detours_.call_is_over();
   const departure left = std::exchange(departure_, {});
   if (!space_ && !handed_over_ && !thread_.process->keeps_others_native) {
     const auto joined = join_space();
@@ -166,8 +143,7 @@ result<void> translate_recorder::run(run_mode mode) {
     thread_.change_source(joined ? source_kind::translate : source_kind::step);
     if (!joined) thread_.explain_stepping(joined.error().message);
   }
-  if (std::exchange(has_faulted_in_sequence_, false) || native_.rseq().inside())
-    step_all_sequences();
+  sequences_.give_up_copies_if_stepping();
   if (!space_) {
     if (thread_.space->extension) thread_.space->extension->stand_aside(thread_);
     return native_.run(mode);
@@ -178,42 +154,16 @@ result<void> translate_recorder::run(run_mode mode) {
   }
   if (mode == run_mode::one_instruction || !can_use_cache() || native_.rseq().inside())
     return step_natively();
-  if (left.must_step) return translate_sequence(left) ? run_in_cache({}) : step_natively();
+  if (left.state == stage::native && sequences_.make_copy(*space_, left.in_cache.rip))
+    return run_in_cache({});
+  if (left.must_step) return step_natively();
   space_->share_call_table(thread_);
   return run_in_cache(left);
 }
 
-// A store that traps in a copy has not done what it did when that was made.
-bool translate_recorder::translate_sequence(const departure& left) {
-  code_cache& cache = space_->cache();
-  if (left.state != stage::native || cache.has_given_up_sequences() ||
-      cache.sequence_at(left.in_cache.rip) != nullptr || !thread_.space->watchpoints.empty()) {
-    return false;
-  }
-  const instruction* store = native_.fetch();
-  const auto found = store != nullptr
-                         ? find_announced_sequence(thread_, *store, native_.rseq().signature())
-                         : std::nullopt;
-  if (!found) return false;
-  space_->make_room(thread_);
-  return cache.add_sequence(*found);
-}
-
-// A sequence that is stepped is atomic only among those that are stepped too.
-void translate_recorder::step_all_sequences() {
-  auto* space = static_cast<space_translation*>(thread_.space->extension.get());
-  if (space == nullptr || space->cache().has_given_up_sequences()) return;
-  thread_.halt_others();
-  space->cache().give_up_sequences();
-}
-
 result<void> translate_recorder::step_natively() {
   const instruction* next = native_.fetch();
-  if (next != nullptr && next->effect == flow::system_call) {
-    system_call call = call_about_to_run(thread_.task.regs());
-    call.is_32_bit = next->zydis.mnemonic != ZYDIS_MNEMONIC_SYSCALL || thread_.task.is_32_bit();
-    holds_up_detour_ = space_->detour().make_way_for(thread_, call);
-  }
+  if (next != nullptr) detours_.before_stepping(space_->detour(), thread_, *next);
   if (next != nullptr && next->zydis.mnemonic == ZYDIS_MNEMONIC_SYSCALL) {
     const system_call call = call_about_to_run(thread_.task.regs());
     if (thread_.policy.kills(call)) {
@@ -242,7 +192,7 @@ bool translate_recorder::must_see_every_call() const {
 
 result<void> translate_recorder::run_in_cache(const departure& left) {
   BTS_TRY(thread_.shield.hide(thread_.task, tracer_signals));
-  consider_detour();
+  if (space_->has_all_of(*thread_.space)) detours_.begin_if_due(space_->detour(), thread_);
   code_cache& cache = space_->cache();
   const bool can_go_back = entered_version_ == cache.version();
   if (left.state == stage::filtered) {
@@ -317,9 +267,8 @@ void translate_recorder::before_diversion() {
 // No system call can be injected here, since that would lose the signal.
 result<bool> translate_recorder::deliver(int signal) {
   if (!space_ || space_->is_withdrawn()) return false;
-  handler_detour& detour = space_->detour();
-  if (detour.is_due_after(signal)) signal_due_for_detour_ = signal;
-  const std::uint64_t handler = detour.handler_of(signal);
+  detours_.note_delivery(space_->detour(), signal);
+  const std::uint64_t handler = space_->detour().handler_of(signal);
   if (handler == 0 || !can_use_cache() || must_see_every_call() || buffer_->pending() == nullptr ||
       !thread_.policy.allows_any(SYS_rt_sigprocmask)) {
     return false;
@@ -334,15 +283,6 @@ result<bool> translate_recorder::deliver(int signal) {
   signals_.prepare_entry(buffer_->control(), handler, space_->memory().address(body));
   BTS_TRY(resume_in_cache(thread_.task.regs(), signal));
   return true;
-}
-
-void translate_recorder::consider_detour() {
-  const int signal = std::exchange(signal_due_for_detour_, 0);
-  if (signal != 0 && space_->has_all_of(*thread_.space)) space_->detour().begin(thread_, signal);
-}
-
-void translate_recorder::end_watched_call() {
-  if (std::exchange(holds_up_detour_, false)) space_->detour().call_is_over();
 }
 
 bool translate_recorder::report_signals() {
@@ -385,24 +325,17 @@ stop_owner translate_recorder::leave_cache() {
     follow_gate(stage::before);
     return stop_owner::program;
   }
-  const offset at = space_->memory().offset_of(regs.rip);
-  const sequence_copy* sequence = cache.sequence_at(regs.rip);
-  if (sequence != nullptr && !sequence->is_interrupted_at(at)) sequence = nullptr;
-  if (sequence != nullptr)
-    regs.rip = space_->memory().address(sequence->point_for(at, buffer_->control()));
+  sequences_.before_recovery(*space_, buffer_->control());
   const recovered found = recover(regs, space_->memory(), cache, *buffer_, thread_.space->memory);
   follow_gate(found.state);
-  withdraw_announcement(thread_, buffer_->control(), native_.rseq().announcement_address(),
-                        space_->memory().range());
-  // The stop has taken the thread off its processor, which aborts a sequence.
-  if (sequence != nullptr && task.last_stop() != stop_kind::exiting) sequence->abort(thread_);
+  const bool was_in_sequence = sequences_.after_recovery(*space_, buffer_->control());
 
   siginfo_t info = task.signal_info();
   if (task.last_stop() != stop_kind::signal || !task.faulted()) return stop_owner::program;
   if (info.si_signo == SIGSYS && info.si_code == sys_user_dispatch) {
     // Dispatch was on before we attached. The call is made again, from its own address.
     thread_.policy.set_dispatching(true);
-    regs.rip -= system_call_code.size();
+    if (found.state == stage::gate_returned) regs.rip -= system_call_code.size();
     return stop_owner::source;
   }
   if (info.si_signo == SIGSYS) {
@@ -425,9 +358,8 @@ stop_owner translate_recorder::leave_cache() {
 
   regs.eflags &= ~resume_flag;
   if (found.state == stage::handler_left) return stop_owner::source;
-  if (sequence != nullptr) {
-    // If the fault is the program's, it comes again when the sequence is retried, and stepped.
-    has_faulted_in_sequence_ = !cache.has_trap_at(in_cache.rip) && buffer_->pending() != nullptr;
+  if (was_in_sequence) {
+    if (!cache.has_trap_at(in_cache.rip) && buffer_->pending() != nullptr) sequences_.note_fault();
     return stop_owner::source;
   }
   departure_ = {found.state, found.must_step, false, in_cache, found.at};
