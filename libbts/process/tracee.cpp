@@ -107,7 +107,8 @@ std::optional<int> tracee::peek() const {
     if (const auto status = pending_status()) return status;
     if (!yield_unless_crowded()) break;
   }
-  const bool can_block = tgkill(tid_, tid_, 0) != 0 || thread_count(tid_) == 1;
+  const bool is_leader = tgkill(tid_, tid_, 0) == 0 || errno != ESRCH;
+  const bool can_block = !is_leader || thread_count(tid_) == 1;
   for (unsigned round = 0;; ++round) {
     const bool dead = !can_block && round > 0 && is_zombie(tid_);
     siginfo_t info{};
