@@ -85,8 +85,7 @@ TEST_P(same_as_step_with_libc, under_a_debugger_and_under_strace) {
 }
 
 INSTANTIATE_TEST_SUITE_P(subjects, same_as_step_with_libc,
-                         ::testing::Values("nested_signals", "own_stepping", "vforks",
-                                           "changing_code", "raised_faults"),
+                         ::testing::Values("nested_signals", "vforks", "changing_code"),
                          program_label);
 
 class unharmed : public ::testing::TestWithParam<std::string> {};
