@@ -140,7 +140,8 @@ class lock_call_observer final : public call_observer {
   // Looks outwards past the library and the program's own wrappers.
   open_lock describe(call_stack stack, lock_effect effect) {
     open_lock lock{.kind = kind_of_lock(name_at(*stack.back().entry))};
-    for (std::size_t index = stack.size(); index-- > 0 && stack[index].call_site;) {
+    for (std::size_t index = stack.size(); index-- > 0;) {
+      if (!stack[index].call_site) break;
       const place& site = *stack[index].call_site;
       if (site.is_stub() || stack[index].origin == frame_origin::signal) continue;
       if (const call_in_code* call = lock.address ? nullptr : calls_.at(site))
