@@ -25,10 +25,12 @@ namespace bts {
 namespace {
 
 // This leaves it a little time to wake up in.
-constexpr std::chrono::microseconds sampling_period{850};
-constexpr std::chrono::microseconds flood_period{100};
+constexpr std::chrono::microseconds sampling_period{900};
+constexpr std::chrono::microseconds flood_period{120};
 // Several times what a look takes, so that a crowd of threads does not keep a processor busy.
 constexpr std::chrono::microseconds period_per_thread{4};
+// A thread that floods is not seen to while it is stopped.
+constexpr unsigned rounds_after_flood = 16;
 constexpr unsigned rounds_before_parking = 4;
 // Waking it costs a system call, which a thread that stops often should not pay each time.
 constexpr unsigned rounds_before_resting = 64;
@@ -128,17 +130,17 @@ class sampler::state {
     std::unique_lock locked(mutex);
     for (unsigned empty_rounds = 0; !is_ending_;) {
       const auto began = std::chrono::steady_clock::now();
-      is_flooded_ = false;
+      if (quick_rounds_ > 0) --quick_rounds_;
       try {
         answer_bells();
         look_at_the_awake();
       } catch (const std::bad_alloc&) {
-        is_flooded_ = false;  // The tracing thread will meet the shortage too, and report it.
+        quick_rounds_ = 0;  // The tracing thread will meet the shortage too, and report it.
       }
       empty_rounds = subjects_.empty() ? empty_rounds + 1 : 0;
       is_resting_ = empty_rounds > rounds_before_resting;
       // However long a round takes, the tracing thread gets its turn with the lock.
-      const auto period = std::max(is_flooded_ ? flood_period : sampling_period,
+      const auto period = std::max(quick_rounds_ > 0 ? flood_period : sampling_period,
                                    period_per_thread * std::ssize(awake_));
       const auto next =
           std::max(began + period, std::chrono::steady_clock::now() + flood_period / 2);
@@ -152,7 +154,7 @@ class sampler::state {
   // Whether it is still asleep.
   bool look_at(subject& one) {
     const sighting seen = one.probe->look(*one.out, cycles, progress_probe::urgency::routine);
-    is_flooded_ |= seen == sighting::flooding;
+    if (seen == sighting::flooding) quick_rounds_ = rounds_after_flood;
     one.rounds_asleep = seen == sighting::asleep ? one.rounds_asleep + 1 : 0;
     return seen == sighting::asleep;
   }
@@ -215,9 +217,9 @@ class sampler::state {
 
   std::optional<pthread_t> thread_;
   std::condition_variable wakeup_;
+  unsigned quick_rounds_ = 0;
   bool has_tried_to_start_ = false;
   bool is_resting_ = false;
-  bool is_flooded_ = false;
   bool is_ending_ = false;
 };
 

@@ -181,13 +181,14 @@ void thread_clock::checkpoint() {
   stream(true);
 }
 
-// The first thread of a process is reported gone only after all the others.
+// The exit stop is the end, since the first thread of a process is reported gone only after all the
+// others. But the module makes schedule records after that.
 void thread_clock::finish(sequence_number position) {
   {
     const auto locked = shared_.samples.lock();
     drop_probe();
     mark_quiet_stop();
-    if (!has_exited_) note_stop(position, monotonic_ns());
+    if (!has_exited_ || position > keeper_->last().sequence) note_stop(position, monotonic_ns());
     keeper_->finish();
   }
   if (streams()) stream(true);

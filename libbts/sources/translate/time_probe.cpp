@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <utility>
 
 #include "sources/time/time_keeper.hpp"
 #include "sources/translate/thread_buffer.hpp"
@@ -15,6 +16,9 @@ namespace bts::translate {
 namespace {
 
 constexpr std::uint64_t journal_steps = 2 * time_journal::size;
+// At this pace the journal fills in two milliseconds.
+constexpr std::uint64_t flood_step_ns = 2'000'000 / journal_steps;
+constexpr std::uint64_t least_flood_steps = 128;
 // Most stamps of a busy thread leave the ring before anybody wants them. But their counts can be
 // converted exactly only while they are recent.
 constexpr unsigned looks_between_stamps = 8;
@@ -41,6 +45,7 @@ void time_probe::start(thread_buffer& buffer, const void* space) {
   if (call_stamps* stamps = buffer.stamps())
     stamps_.start(*stamps, first_position_, first_sequence_);
   stamped_until_ = first_sequence_;
+  looked_ns_ = monotonic_ns();
 }
 
 void time_probe::ring_on_waking(std::uint64_t address) {
@@ -75,7 +80,9 @@ progress_probe::sighting time_probe::look(time_keeper& out, cycle_clock& cycles,
   }
   if (wanted == urgency::everything || ++looks_since_stamps_ >= looks_between_stamps)
     take_stamps(cycles, out);
-  return new_steps > journal_steps / 32 ? sighting::flooding : sighting::awake;
+  const std::uint64_t since_ns = before_ns - std::exchange(looked_ns_, before_ns);
+  return new_steps >= least_flood_steps && since_ns / new_steps < flood_step_ns ? sighting::flooding
+                                                                                : sighting::awake;
 }
 
 void time_probe::take_steps(std::uint64_t steps, const cycle_scale& scale, time_keeper& out) {

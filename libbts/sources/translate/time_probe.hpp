@@ -37,6 +37,7 @@ class time_probe final : public progress_probe {
   std::uint64_t first_position_ = 0;
   std::uint64_t last_position_ = 0;
   std::uint64_t steps_taken_ = 0;
+  std::uint64_t looked_ns_ = 0;
 
   stamp_reader stamps_;
   sequence_number stamped_until_ = 0;  // Records before this have had their stamps taken.
