@@ -6,6 +6,9 @@
 
 #include <algorithm>
 #include <csignal>
+#include <vector>
+
+#include <bts/time.hpp>
 
 #include "record/recording.hpp"
 
@@ -38,6 +41,21 @@ TEST_P(recording_by_source, adds_schedule_records_only_if_asked) {
     ASSERT_EQ(recorder.finish().status, 0);
     EXPECT_EQ(std::ranges::count(saved().records({}), record_type::departs, &bts::record::type) > 0,
               asked);
+  }
+}
+
+TEST_F(recording, times_each_call_only_if_asked) {
+  source = "translate";
+  for (const bool asked : {false, true}) {
+    ASSERT_EQ(run(record({asked ? "--time-calls" : "-q", subject}), "lq").status, quit_status);
+    const trace_file file = saved();
+    const std::vector<time_mark> marks = times_of(file, {}).marks();
+    const auto calls = std::ranges::count_if(file.records({}), [](const bts::record& made) {
+      return made.is_branch() && made.kind() >= branch_kind::call;
+    });
+    EXPECT_FALSE(marks.empty());
+    EXPECT_GT(calls, 0);
+    EXPECT_EQ(std::ranges::count(marks, true, &time_mark::is_at_branch), asked ? calls : 0);
   }
 }
 
