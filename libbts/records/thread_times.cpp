@@ -15,6 +15,8 @@ std::uint64_t latest_time(const time_mark& mark) {
   return mark.time_ns + mark.slack_ns;
 }
 
+}  // namespace
+
 // The records from one mark to the next, and the straight lines around them, which are taken to be
 // equally long.
 struct stretch {
@@ -34,8 +36,6 @@ struct stretch {
     return offset < static_cast<double>(length_ns) ? static_cast<std::uint64_t>(offset) : length_ns;
   }
 };
-
-}  // namespace
 
 class thread_times::reader {
  public:
