@@ -56,7 +56,7 @@ struct session_context {
   void tell(notice::level severity, std::string text) const;
 };
 
-// What the session knows of a thread: its phase, its trace, and the three objects that follow what
+// What the session knows of a thread: its phase, its trace, and the objects that follow what
 // it is in the middle of.
 class thread_state final : public traced_thread {
  public:

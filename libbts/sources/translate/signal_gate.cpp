@@ -130,6 +130,10 @@ class signal_gate_writer : public timing_routine {
   void check_frame(const Xbyak::Label& refuse) {
     cmp(field(BTS_NOTES(has_returned)), 0);
     jne(refuse, T_NEAR);
+    // By this method each timed call must have schedule records, and none are placed here.
+    cmp(field32(BTS_CONTROL(switches) + offsetof(switch_notes, how)),
+        static_cast<int>(switch_notes::method::each_call));
+    je(refuse, T_NEAR);
     mov(rax, qword[rsp]);
     test(dword[rsp + offsetof(ucontext_t, uc_sigmask)], tracer_signals);
     jnz(refuse, T_NEAR);

@@ -3,6 +3,8 @@
 // where it can't; at every stop it is out of the cache.
 #include <sys/syscall.h>
 
+#include <tuple>
+
 #include "sources/step/step_recorder.hpp"
 #include "sources/time/thread_clock.hpp"
 #include "sources/translate/recovery.hpp"
@@ -202,7 +204,11 @@ result<void> translate_recorder::run_in_cache(const departure& left) {
         space_->is_in_the_way(call)) {
       return step_natively();
     }
+    // The gate may have trapped in the middle of a call of its own.
     registers past_trap = left.in_cache;
+    const registers& own = thread_.task.regs();
+    std::tie(past_trap.rdi, past_trap.rsi, past_trap.rdx, past_trap.r8, past_trap.r9) =
+        std::tie(own.rdi, own.rsi, own.rdx, own.r8, own.r9);
     past_trap.rip = space_->memory().address(rule == syscall_rule::pass ? cache.gate().pass()
                                                                         : cache.gate().report());
     return enter(past_trap);
