@@ -16,6 +16,12 @@
 #include "analysis/unwinder.hpp"
 
 namespace bts {
+
+struct joined_stack {
+  std::vector<backtrace_frame> frames;
+  bool is_complete = false;
+};
+
 namespace {
 
 // Older records would only add tail calls far out, and a whole run may have billions.
@@ -235,11 +241,6 @@ std::shared_ptr<const saved_stack> current_stack(const trace& source, thread_id 
   const history since = records.slice({stack->sequence, UINT64_MAX});
   return std::ranges::none_of(since, &record::is_branch) ? stack : nullptr;
 }
-
-struct joined_stack {
-  std::vector<backtrace_frame> frames;
-  bool is_complete = false;
-};
 
 // The stack just before the branch at `moment`, by the records before that alone.
 joined_stack stack_by_past(resolver& code, thread_id thread, sequence_number moment,

@@ -80,7 +80,7 @@ const std::vector<std::string> announcing_stores = {
     "lea r11, [rip + area]; lea rcx, [rip + descriptor]; mov fs:[r11 + 8], rcx",
     "lea rcx, [rip + area]; lea r10, [rip + descriptor]; mov fs:[rcx + 8], r10"};
 
-const std::vector<std::string> calls = {
+const std::vector<std::string> call_forms = {
     "call L", "call L", "lea T, [rip + L]; call T", "lea T, [rip + L]; push T; call [rsp]; pop T",
     "lea T, [rip + L]; mov [rip + target], T; call [rip + target]"};
 
@@ -210,7 +210,7 @@ class generator {
       statements(depth - 1);
       emit("dec qword ptr [rsp]; jnz L; lea rsp, [rsp + 8]", label);
     } else if (kind == 4 && !is_in_sequence_ && function_ + 3 < function_count) {
-      emit(pick(calls), function_name(function_ + 3 + below(function_count - function_ - 3)));
+      emit(pick(call_forms), function_name(function_ + 3 + below(function_count - function_ - 3)));
     } else {
       for (unsigned count = below(8) == 0 ? 12 : 1; count > 0; --count)
         emit(pick(computations, kernel_entries));
