@@ -132,10 +132,10 @@ TEST_P(timing, knows_the_call_in_progress_from_attaching_to_leaving) {
   must(traced.resume_all());
   serve_until_asleep(traced);
   traced.checkpoint();
-  const timed_syscall first = times_of(traced, {}).unfinished_call().value();
-  EXPECT_EQ(first.number, SYS_read);
-  EXPECT_EQ(first.arguments[2], 1U);
-  EXPECT_GT(first.end_ns - first.start_ns, 15'000'000U);
+  const timed_syscall earliest = times_of(traced, {}).unfinished_call().value();
+  EXPECT_EQ(earliest.number, SYS_read);
+  EXPECT_EQ(earliest.arguments[2], 1U);
+  EXPECT_GT(earliest.end_ns - earliest.start_ns, 15'000'000U);
 
   // A stop makes the kernel start the call again, which is not for the user to notice.
   must(traced.interrupt(waiter.pid()));
@@ -144,8 +144,8 @@ TEST_P(timing, knows_the_call_in_progress_from_attaching_to_leaving) {
   must(traced.detach());
   const thread_times saved = times_of(file.finish(), {});
   ASSERT_EQ(saved.system_calls().size(), 1U);
-  EXPECT_EQ(saved.unfinished_call().value().start_ns, first.start_ns);
-  EXPECT_GT(saved.unfinished_call().value().end_ns, first.end_ns + 15'000'000);
+  EXPECT_EQ(saved.unfinished_call().value().start_ns, earliest.start_ns);
+  EXPECT_GT(saved.unfinished_call().value().end_ns, earliest.end_ns + 15'000'000);
   waiter.close_input();
   waitpid(waiter.pid(), nullptr, 0);
 }
