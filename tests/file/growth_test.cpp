@@ -70,7 +70,8 @@ TEST_F(other_version, may_have_more_fields_also_in_nested_structures) {
   add(signal_entry, wire(seventh, 0, SIGINT, 0, 0, 0x1000, 0x2000, false, more));
   const bytes call = wire(0, 257, false, ENOENT, 3, more);
   const bytes piece = wire(seventh, 0, 0, 2, 4, std::string("oops"), more);
-  add(entry_type::evidence, wire(seventh, 0, bytes(), 0, 2, call, call, 1, piece, more));
+  add(entry_type::evidence,
+      wire(seventh, 0, bytes(), 0, 2, call, call, 1, piece, bytes(), bytes(), more));
   const trace_file file = open();
 
   EXPECT_EQ(file.run().wait_status, 256);

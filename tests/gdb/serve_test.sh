@@ -182,7 +182,7 @@ test_client_without_xml() {
   start_stub --once :0 ./counter
   exec 3<>"/dev/tcp/127.0.0.1/$port"
   ask 'qSupported:xmlRegisters=i386' 'Qbtrace:bts\+'
-  ask 'qSupported:multiprocess+' 'QStartupWithShell\+$'
+  ask 'qSupported:multiprocess+' 'QCatchSyscalls\+$'
   ask qfThreadInfo '^mp[0-9a-f]+\.[0-9a-f]+$'
   ask qsThreadInfo '^l$'
 }
