@@ -172,7 +172,6 @@ class random_programs : public ::testing::TestWithParam<unsigned> {
     }
     EXPECT_GT(checked, states_.size() / 24);
     // A stamp takes up most of the steps that lead to the mailbox.
-    EXPECT_TRUE(std::exchange(answers_, 0) > 0 || times_calls());
     EXPECT_EQ(first_difference(outside_handlers(traced), expected), "");
   }
 
@@ -203,6 +202,7 @@ TEST_P(random_programs, run_as_when_stepped) {
   session child = start_as_child();
   disturb_to_the_end(child, expected);
   EXPECT_GT(steps_in_shared_code_, 0U);
+  EXPECT_TRUE(answers_ > 0 || times_calls());
   run_to_end(child);
 }
 
