@@ -7,7 +7,6 @@
 #include <linux/poll.h>
 #include <linux/slab.h>
 #include <linux/uaccess.h>
-#include <linux/vmalloc.h>
 
 #include "compat.h"
 #include "ring.h"
@@ -87,12 +86,9 @@ static int bts_descriptor_mmap(struct file *file, struct vm_area_struct *vma)
 	/* Without VM_MAYWRITE neither mprotect() nor /proc/PID/mem can make it writable. */
 	bts_vm_flags_change(vma, VM_DONTEXPAND | VM_DONTDUMP, VM_MAYWRITE | VM_EXEC | VM_MAYEXEC);
 	vma->vm_page_prot = vm_get_page_prot(vma->vm_flags);
-	for (page = 0; !err && page < vma_pages(vma); page++) {
-		void *memory = (void *)ring->state + (vma->vm_pgoff + page) * PAGE_SIZE;
-
+	for (page = 0; !err && page < vma_pages(vma); page++)
 		err = vm_insert_page(vma, vma->vm_start + page * PAGE_SIZE,
-				     vmalloc_to_page(memory));
-	}
+				     ring->page_list[vma->vm_pgoff + page]);
 	return err;
 }
 

@@ -38,12 +38,46 @@ static bool bts_ring_charge(struct bts_ring *ring, const struct bts_ring *old)
 	return true;
 }
 
+/*
+ * Not by vmalloc(): when that fails, Linux 7 leaves its pages to a worker to free. Until then the
+ * cgroup is at its limit, and the tracer's next allocation gets it killed.
+ */
+static void *bts_ring_map_pages(struct bts_ring *ring, gfp_t gfp)
+{
+	unsigned long page;
+
+	ring->page_list = kvcalloc(ring->pages, sizeof(*ring->page_list), gfp);
+	if (!ring->page_list)
+		return NULL;
+	for (page = 0; page < ring->pages; page++) {
+		ring->page_list[page] = alloc_page(gfp);
+		if (!ring->page_list[page] || fatal_signal_pending(current))
+			return NULL;
+		cond_resched();
+	}
+	return vmap(ring->page_list, ring->pages, VM_MAP, PAGE_KERNEL);
+}
+
+static void bts_ring_free_pages(struct bts_ring *ring)
+{
+	unsigned long page;
+
+	if (!ring->page_list)
+		return;
+	vunmap(ring->state);
+	for (page = 0; page < ring->pages && ring->page_list[page]; page++) {
+		__free_page(ring->page_list[page]);
+		cond_resched();
+	}
+	kvfree(ring->page_list);
+}
+
 static void bts_ring_free(struct kref *refs)
 {
 	struct bts_ring *ring = container_of(refs, struct bts_ring, refs);
 
 	irq_work_sync(&ring->wake);
-	vfree(ring->state);
+	bts_ring_free_pages(ring);
 	if (ring->charged) {
 		atomic_long_sub(ring->pages, &ring->charged->locked_vm);
 		free_uid(ring->charged);
@@ -93,7 +127,7 @@ struct bts_ring *bts_ring_create(u32 capacity, const struct bts_ring *old)
 	ring->capacity = capacity;
 	ring->pages = 1 + DIV_ROUND_UP(capacity * BTS_RECORD_SIZE, PAGE_SIZE);
 	if (bts_ring_charge(ring, old))
-		ring->state = __vmalloc(ring->pages << PAGE_SHIFT, gfp);
+		ring->state = bts_ring_map_pages(ring, gfp);
 	if (!ring->state) {
 		bts_ring_put(ring);
 		return NULL;

@@ -33,6 +33,7 @@ struct bts_ring {
 
 	struct kref refs;
 	unsigned long pages;
+	struct page **page_list;
 	struct user_struct *charged; /* NULL if the tracer had CAP_IPC_LOCK */
 };
 
