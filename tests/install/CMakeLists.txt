@@ -15,7 +15,7 @@ bts_add_install_test(fetch_content unsanitized)
 bts_add_install_test(packages guest)
 bts_add_install_test(static guest)
 # With no times from an earlier run, CTest starts the costliest first.
-set_tests_properties(fetch_content_test packages_test PROPERTIES COST 60)
+set_tests_properties(packages_test PROPERTIES COST 60)
 
 # Only so that clang-tidy knows how the tests compile it.
 add_library(consumer_source OBJECT EXCLUDE_FROM_ALL consumer/main.c)

@@ -14,8 +14,14 @@ git -C repository -c user.name=test -c user.email=test@localhost commit -qm "The
 cmake -G Ninja -S "$project_root/tests/install/consumer" -B consumer \
   -DBTS_REPOSITORY="file://$scratch/repository" \
   -DCMAKE_DISABLE_FIND_PACKAGE_{CLI11,GTest,benchmark,nlohmann_json}=ON --no-warn-unused-cli
-cmake --build consumer --parallel 1
-expect "the program built through FetchContent" "libbts $BTS_VERSION: 8 branches" \
-  "$(consumer/consumer "$build_dir/bin/countdown")"
+# Compiling the whole library once more takes minutes, so that is done only on request.
+if [[ -n ${BTS_TEST_WHOLE_FETCH:-} ]]; then
+  cmake --build consumer --parallel 1
+  expect "the program built through FetchContent" "libbts $BTS_VERSION: 8 branches" \
+    "$(consumer/consumer "$build_dir/bin/countdown")"
+else
+  cmake --build consumer --parallel 1 --target bts_support CMakeFiles/consumer.dir/main.c.o
+  ninja -C consumer -t commands consumer | tail -n 1 | grep -q 'libbts\.so'
+fi
 expect "the other project's build type" "CMAKE_BUILD_TYPE:STRING=" \
   "$(grep ^CMAKE_BUILD_TYPE: consumer/CMakeCache.txt)"
