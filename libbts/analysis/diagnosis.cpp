@@ -9,10 +9,9 @@
 #include <csignal>
 #include <ranges>
 
-#include <fmt/core.h>
-
 #include "analysis/findings.hpp"
 #include "analysis/machinery.hpp"
+#include "analysis/original_fault.hpp"
 #include "process/tracee.hpp"
 #include "records/thread_evidence.hpp"
 
@@ -53,104 +52,6 @@ clue clue_at_frame(resolver& code, clue_role role, const backtrace_frame& frame,
   if (callee->is_in_history && frame.is_in_history) own.sequence = callee->since;
   return own;
 }
-
-// A trace from before there was evidence has only the events, and only those that the ring holds.
-std::vector<std::shared_ptr<const handled_fault>> faults_among_events(const trace& source,
-                                                                      thread_id thread) {
-  std::vector<std::shared_ptr<const handled_fault>> faults;
-  std::shared_ptr<handled_fault> newest;
-  for (const event& each : source.events(thread)) {
-    if (const auto* signal = std::get_if<signal_delivered>(&each.what);
-        signal && signal->handler != 0 && is_fault(*signal)) {
-      newest = std::make_shared<handled_fault>(handled_fault{thread, each.sequence, *signal});
-      faults.push_back(newest);
-    } else if (const auto* returned = std::get_if<signal_returned>(&each.what);
-               returned && newest) {
-      newest->outcome = returned->to == newest->signal.pc ? handler_outcome::returned
-                                                          : handler_outcome::redirected;
-      std::exchange(newest, nullptr)->returned_at = each.sequence;
-    }
-  }
-  return faults;
-}
-
-struct original_fault {
-  std::shared_ptr<const handled_fault> fault;
-  std::size_t handler_frames = 0;  // How many of the last stack's frames came after it.
-};
-
-// Many programs fault on purpose and recover, so a fault counts only if the end can be traced to
-// it.
-class fault_finder {
- public:
-  fault_finder(const findings& found, const event* fatal) : found_(found), fatal_(fatal) {
-    const trace& source = found.code->source();
-    faults_ = handled_faults(source, found.thread.id);
-    if (faults_.empty()) faults_ = faults_among_events(source, found.thread.id);
-  }
-
-  // The oldest, since a handler may well crash in its turn.
-  [[nodiscard]] std::optional<original_fault> find() const {
-    for (const std::shared_ptr<const handled_fault>& fault : faults_)
-      if (const std::optional<std::size_t> frames = frames_after(*fault))
-        return original_fault{fault, *frames};
-    return std::nullopt;
-  }
-
- private:
-  [[nodiscard]] std::optional<std::size_t> frames_after(const handled_fault& fault) const {
-    if (fault.outcome == handler_outcome::returned)
-      return comes_again(fault) ? std::optional<std::size_t>(0) : std::nullopt;
-    const frame_list& frames = found_.frames;
-    for (std::size_t index = frames.size(); index-- > 0;)
-      if (handles(index, fault)) return end_of_chain(index);
-    // Go's last words name the instruction, if its panic was a fault's.
-    if (fault.outcome == handler_outcome::redirected && fault.stack &&
-        is_newest_redirected(fault) &&
-        find_output(found_.code->source(), fmt::format(" pc={:#x}]", fault.signal.pc),
-                    fault.thread))
-      return frames.size();
-    // With no stack to ask, a handler that has not returned is taken to be running.
-    const bool is_out_of_sight =
-        !found_.is_stack_complete && fault.sequence < found_.steps.range().oldest;
-    if (fault.outcome == handler_outcome::running && fault.earlier_times == 0 && is_out_of_sight)
-      return frames.size();
-    return std::nullopt;
-  }
-
-  // The handler has put the default action back, and returned to the same instruction.
-  [[nodiscard]] bool comes_again(const handled_fault& fault) const {
-    return fatal_ && fatal_->sequence == fault.returned_at &&
-           std::get<signal_delivered>(fatal_->what).pc == fault.signal.pc;
-  }
-
-  [[nodiscard]] bool handles(std::size_t index, const handled_fault& fault) const {
-    const backtrace_frame& frame = found_.frames[index];
-    if (fault.outcome == handler_outcome::redirected)
-      return turns_fault_into_panic(*frame.at) && is_newest_redirected(fault);
-    if (frame.origin != frame_origin::signal) return false;
-    if (frame.is_in_history && frame.since == fault.sequence) return true;
-    return fault.outcome == handler_outcome::running && index + 1 < found_.frames.size() &&
-           found_.frames[index + 1].at->address == fault.signal.pc;
-  }
-
-  [[nodiscard]] bool is_newest_redirected(const handled_fault& fault) const {
-    return std::ranges::none_of(faults_, [&](const auto& other) {
-      return other->outcome == handler_outcome::redirected && other->sequence > fault.sequence;
-    });
-  }
-
-  [[nodiscard]] std::size_t end_of_chain(std::size_t index) const {
-    while (index + 1 < found_.frames.size() &&
-           found_.frames[index].origin == frame_origin::tail_call)
-      ++index;
-    return index + 1;
-  }
-
-  const findings& found_;
-  const event* fatal_;
-  std::vector<std::shared_ptr<const handled_fault>> faults_;
-};
 
 // Makes the handler's frames machinery, and takes the stack and the steps from before it ran.
 void go_back_to_fault(findings& found, const original_fault& original) {
@@ -422,7 +323,7 @@ diagnosis diagnosis::of(resolver& code, thread_id thread) {
   found->take_stack(backtrace::of(code, thread));
   const event* fatal = find_fatal_signal(code.source(), thread);
   const signal_delivered* signal = fatal ? &std::get<signal_delivered>(fatal->what) : nullptr;
-  const std::optional<original_fault> original = fault_finder(*found, fatal).find();
+  const std::optional<original_fault> original = find_original_fault(*found, fatal);
   if (original) {
     go_back_to_fault(*found, *original);
     signal = &original->fault->signal;
