@@ -67,6 +67,19 @@ TEST_P(recording_by_source, writes_a_snapshot_and_goes_on) {
   }
 }
 
+TEST_F(recording, reaps_a_child_that_it_has_inherited) {
+  words command = record({subject});
+  command.insert(command.begin(),
+                 {"/bin/sh", "-c", R"(sleep 600 >&- 2>&- & echo $!; exec "$@")", "sh"});
+  process recorder(command);
+  const pid_t inherited = std::stoi(recorder.read_line());
+  ask_pid(recorder);
+  kill(inherited, SIGKILL);
+  await([&] { return kill(inherited, 0) != 0; });
+  recorder.send("q");
+  EXPECT_EQ(recorder.finish().status, quit_status);
+}
+
 TEST_P(recording_by_source, a_snapshot_of_a_busy_thread_has_no_gaps) {
   process recorder(record({"--last", "500", subject}));
   const pid_t program = ask_pid(recorder);

@@ -102,6 +102,7 @@ class record_command final : public subcommand {
     if (splits)
       if (const auto split = continue_in_second_process(own_failure); !split)
         return fail(split.error(), own_failure);
+    plan_.has_other_children = can_have_other_children();
     auto traced = within_memory([&] { return start(keeper, signals, spare); });
     if (!traced) return fail(traced.error(), status_for_failed_start(traced.error()));
     traced->keep_output(!omits_output_);

@@ -1,6 +1,9 @@
 // SPDX-License-Identifier: MIT
 #include "record/recording_loop.hpp"
 
+#include <sys/wait.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <utility>
 
@@ -17,12 +20,25 @@ namespace {
 constexpr std::chrono::seconds descendant_patience(1);
 // A thread that is interrupted just as it is stopped by a signal does not report until SIGCONT.
 constexpr std::chrono::seconds snapshot_patience(2);
+constexpr std::chrono::milliseconds reaping_interval(100);
 constexpr unsigned most_ready_stops = 1000;
+
+// The first child that has a status, which is left in place: 0 if none has, -1 if there is no
+// child.
+pid_t peek_at_children() {
+  siginfo_t info{};
+  return waitid(P_ALL, 0, &info, WEXITED | WNOHANG | WNOWAIT) == 0 ? info.si_pid : -1;
+}
 
 }  // namespace
 
+bool can_have_other_children() {
+  return getpid() == 1 || peek_at_children() >= 0;
+}
+
 result<void> recording_loop::run() {
   if (plan_.duration) duration_over_ = steady_clock::now() + *plan_.duration;
+  if (plan_.has_other_children) reap_other_children();
   if (keeper_->streams()) console_->start_progress();
   if (plan_.launched)
     if (const auto loss = privilege_lost_to_tracing(session_->pid())) console_->warning(*loss);
@@ -129,6 +145,7 @@ result<void> recording_loop::check_deadlines() {
         "the program has ended, and processes that it started run on untraced; "
         "--wait follows them to their end");
   if (now >= std::min(duration_over_, patience_over_)) leaving_ = true;
+  if (now >= next_reaping_) reap_other_children();
   if (now >= snapshot_due_.value_or(never)) awaited_.clear();
   console_->update_progress(keeper_->writer().records_written(), keeper_->writer().bytes_written());
   if (!leaving_) set_alarm();
@@ -137,7 +154,16 @@ result<void> recording_loop::check_deadlines() {
 
 void recording_loop::set_alarm() const {
   signal_inbox::wake_at(std::min({duration_over_, patience_over_, snapshot_due_.value_or(never),
-                                  job_.next_deadline(), console_->next_progress()}));
+                                  next_reaping_, job_.next_deadline(), console_->next_progress()}));
+}
+
+// The status of such a child hides those of the traced threads, which makes each wait slow.
+void recording_loop::reap_other_children() {
+  for (pid_t child = 0; (child = peek_at_children()) > 0;) {
+    if (session_->owns(child) || child == session_->pid()) break;
+    waitpid(child, nullptr, WNOHANG);
+  }
+  next_reaping_ = steady_clock::now() + reaping_interval;
 }
 
 // Threads that sleep are left alone: an interrupt would make some system calls fail with EINTR.

@@ -17,9 +17,14 @@ namespace bts::tool {
 struct recording_plan {
   bool launched = false;
   bool waits_for_descendants = false;
+  // The tool is a container's first process, or has children from before its exec.
+  bool has_other_children = false;
   std::optional<std::chrono::nanoseconds> duration;
   std::uint64_t most_snapshots = 0;  // That triggers bring about.
 };
+
+// Must be asked before the program is launched.
+bool can_have_other_children();
 
 struct recording_outcome {
   std::optional<int> wait_status;  // Of the program, if it ended while it was traced.
@@ -45,6 +50,7 @@ class recording_loop {
   void on_signal(const received_signal& signal);
   result<void> check_deadlines();
   void set_alarm() const;
+  void reap_other_children();
 
   void begin_snapshot();
   result<void> end_snapshot();
@@ -58,6 +64,7 @@ class recording_loop {
   recording_outcome outcome_;
   bool leaving_ = false;
   moment duration_over_ = never;
+  moment next_reaping_ = never;
   moment patience_over_ = never;  // With the descendants of a program that has ended.
 
   // A busy thread would overwrite its ring while that is being saved, so a snapshot holds it.
