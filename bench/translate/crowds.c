@@ -48,7 +48,10 @@ static int run_processes(int count) {
   if (pipe(arrivals) != 0) return 1;
   for (int i = 0; i < count; ++i) {
     const pid_t child = fork();
-    if (child == 0) _exit(write(arrivals[1], &byte, 1) != 1 || read(STDIN_FILENO, &byte, 1) != 0);
+    if (child == 0) {
+      close(STDOUT_FILENO);  // So that the reader learns of it if the parent fails.
+      _exit(write(arrivals[1], &byte, 1) != 1 || read(STDIN_FILENO, &byte, 1) != 0);
+    }
     if (child < 0 || read(arrivals[0], &byte, 1) != 1) return 1;
   }
   const int has_waited = report_and_wait();

@@ -35,6 +35,8 @@ constexpr unsigned rounds_before_parking = 4;
 // Waking it costs a system call, which a thread that stops often should not pay each time.
 constexpr unsigned rounds_before_resting = 64;
 constexpr std::size_t sleepers_per_bell = 64;
+// Each process has bells of its own, and reading one misses the cache. A crowd of them take turns.
+constexpr std::size_t bells_per_round = 256;
 constexpr std::size_t sampler_stack_bytes = 256 << 10;
 
 // From Linux 6.12 on, a thread that asks for a short slice gets a busy processor at once when it
@@ -200,7 +202,9 @@ class sampler::state {
 
   void answer_bells() {
     woken_.clear();
-    for (const dormitory& room : dormitories_) {
+    for (std::size_t left = std::min(dormitories_.size(), bells_per_round); left > 0; --left) {
+      const dormitory& room = dormitories_.front();
+      dormitories_.splice(dormitories_.end(), dormitories_, dormitories_.begin());
       if (__atomic_load_n(room.bell.is_rung, __ATOMIC_RELAXED) == 0) continue;
       __atomic_store_n(room.bell.is_rung, 0, __ATOMIC_SEQ_CST);
       for (subject* member : room.members)
