@@ -47,7 +47,9 @@ thread_state* thread_table::find_live(pid_t tid) const {
 thread_state* thread_table::find_newest(pid_t tid) const {
   if (thread_state* live = find_live(tid)) return live;
   auto later = ended_.upper_bound({tid, next_id()});
-  return later != ended_.begin() && (--later)->first == tid ? find(later->second) : nullptr;
+  if (later == ended_.begin()) return nullptr;
+  const auto& [ended_tid, id] = *std::prev(later);
+  return ended_tid == tid ? find(id) : nullptr;
 }
 
 result<thread_state*> thread_table::require_live(pid_t tid) const {

@@ -9,6 +9,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstring>
 #include <thread>
 
 #include <bts/requests.hpp>
@@ -45,7 +46,8 @@ TEST(own_breakpoint, works_in_code_that_is_translated_however_it_is_written) {
   for (const bool by_ptrace : {true, false}) {
     const traced_child child(count_down_twice);
     const unique_fd memory(open(proc_path(child.tid, "mem").c_str(), O_RDWR));
-    const std::uint64_t original = *reinterpret_cast<std::uint64_t*>(count_down_callee);
+    std::uint64_t original = 0;
+    std::memcpy(&original, reinterpret_cast<const void*>(count_down_callee), sizeof original);
     const auto write_word = [&](std::uint64_t word) {
       const auto offset = static_cast<off_t>(word_of(count_down_callee));
       EXPECT_TRUE(by_ptrace ? child.ask(PTRACE_POKETEXT, count_down_callee, word) == 0

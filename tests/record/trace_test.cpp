@@ -92,7 +92,12 @@ TEST_P(recording_by_source, holds_no_memory_for_processes_that_have_ended) {
     return std::stol(status_field(recorder.pid(), "RssAnon"));
   };
   const long warm = kib_after(5);
-  EXPECT_LT(kib_after(30) - warm, 1400);
+#ifdef __SANITIZE_ADDRESS__
+  constexpr long most_kib = 4096;  // It pads each allocation, and keeps a stack trace for it.
+#else
+  constexpr long most_kib = 1400;
+#endif
+  EXPECT_LT(kib_after(30) - warm, most_kib);
   ASSERT_EQ(recorder.finish().status, 0);
   const trace_file file = saved();
   ASSERT_EQ(file.threads().size(), 701U);

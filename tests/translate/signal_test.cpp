@@ -7,7 +7,7 @@
 namespace bts::testing {
 namespace {
 
-session start_busy_handlers(std::vector<std::string> words, session_options options) {
+session start_busy_handlers(std::vector<std::string> words, const session_options& options) {
   words.insert(words.begin(), subject_program("busy_handlers"));
   return must(session::launch({words, std::vector<std::string>{}, fix_addresses}, options));
 }
