@@ -1,7 +1,9 @@
 // SPDX-License-Identifier: MIT
 #include "process/injector.hpp"
 
+#include <sys/syscall.h>
 #include <sys/wait.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cstring>
@@ -53,6 +55,7 @@ injector::~injector() {
   (void)thread_.flush();
   (void)thread_.set_blocked_signals(*saved_mask_);
   if (saved_dispatch_) (void)write_dispatch(thread_, *saved_dispatch_);
+  if (owes_stop_signal_) syscall(SYS_tkill, thread_.tid(), SIGSTOP);
   if (passed_a_stop_) (void)thread_.interrupt();
 }
 
@@ -210,6 +213,10 @@ result<void> injector::run_past_other_stops(__ptrace_request request, int signal
     if (has_signal && is_fault(thread_.signal_info())) return refusal_to_call();
     signal = 0;
     if (thread_.withhold_stop_signal()) continue;
+    if (puts_off_stop_signal_ && has_signal && WSTOPSIG(*status) == SIGSTOP) {
+      owes_stop_signal_ = true;
+      continue;
+    }
     passed_a_stop_ = true;
     if (has_signal) signal = WSTOPSIG(*status);
     // Blocking a SIGSYS that somebody has sent makes the kernel queue it again.

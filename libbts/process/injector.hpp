@@ -27,6 +27,10 @@ class injector {
   injector& operator=(const injector&) = delete;
   ~injector();
 
+  // SIGSTOP can't be blocked, so one that comes meanwhile takes effect with no stop that anybody
+  // else sees. After this it is sent again at the end instead, at the risk of overtaking a SIGCONT.
+  void put_off_stop_signal() { puts_off_stop_signal_ = true; }
+
   // Fails with `unsupported` if a seccomp filter might not allow the call.
   result<void> check(const char* name, long number, const syscall_arguments& arguments) const;
   // Runs those that are queued and then this one, up to the first that fails or fails that check.
@@ -75,6 +79,8 @@ class injector {
   std::uint64_t lent_address_ = 0;
   bytes lent_contents_;
   bool passed_a_stop_ = false;
+  bool puts_off_stop_signal_ = false;
+  bool owes_stop_signal_ = false;
 };
 
 }  // namespace bts

@@ -68,6 +68,17 @@ TEST_P(attaching, a_stopped_process_stays_stopped) {
   expected_status_ = SIGKILL;
 }
 
+TEST_P(attaching, a_debugger_sees_a_stop_signal_that_comes_before_the_first_resume) {
+  session traced = must(session::attach(pid_, {.source = GetParam(), .stop_at_clone = true}));
+  kill(pid_, SIGSTOP);
+  must(traced.resume_all());
+  stop stopped = must(traced.wait());
+  for (; stopped.signal != SIGSTOP; stopped = must(traced.wait()))
+    if (stopped.reason != stop_reason::exited) must(traced.resume_all());
+  must(traced.drop_signal(stopped.tid));
+  must(traced.detach());
+}
+
 class attaching_late : public ::testing::TestWithParam<source_kind> {};
 
 TEST_P(attaching_late, sees_the_ways_in_which_code_could_be_written_already) {
