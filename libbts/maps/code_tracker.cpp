@@ -4,7 +4,6 @@
 #include <algorithm>
 
 #include "maps/code_writers.hpp"
-#include "maps/mapped_files.hpp"
 
 namespace bts {
 namespace {
@@ -135,7 +134,9 @@ void code_tracker::update(pid_t tid, const std::vector<maps_entry>& entries, add
     region.can_change |= writers.can_write(region.file);
     region.may_differ |=
         added_from == origin::running_process && has_edited_pages(tid, region.range);
-    region.mapping = describe_mapping(tid, *entry, region.range, entries, memory_);
+    described_mapping described = describe_mapping(tid, *entry, region.range, entries, memory_);
+    region.mapping = std::move(described.mapping);
+    region.version = described.version;
     add(std::move(region));
   }
 }
@@ -249,7 +250,7 @@ const code_area* code_tracker::find(std::uint64_t address) const {
 
 const code_area* code_tracker::find_or_refresh(pid_t tid, std::uint64_t address) {
   if (const code_area* region = find(address)) return region;
-  refresh(tid);
+  refresh(tid, {}, origin::running_process);
   return find(address);
 }
 

@@ -8,6 +8,7 @@
 
 #include <bts/event.hpp>
 
+#include "maps/mapped_files.hpp"
 #include "process/breakpoints.hpp"
 #include "support/proc_files.hpp"
 
@@ -16,6 +17,7 @@ namespace bts {
 struct code_area {
   address_range range;
   file_identity file;
+  file_version version;            // When it was mapped.
   std::uint64_t displacement = 0;  // Address minus file offset; 0 for anonymous memory.
   bool readable = false;
   bool can_change = false;  // Without a system call that we would see.
@@ -39,7 +41,7 @@ class code_tracker {
   enum class origin {
     new_mapping,      // It can't.
     other_memory,     // It was there before it became executable, and could be written.
-    running_process,  // We have just attached, and must look.
+    running_process,  // We have not seen it come, and must look.
   };
 
   struct listener {

@@ -24,11 +24,12 @@ std::string unescaped(std::string path) {
   return path;
 }
 
-// The path is tried as we see it, then as the process does. Overlay file systems give maps and
-// stat different devices, so only the inodes are compared.
+// The path is tried as the process sees it, then as we do, which is how the maps show it in a
+// chroot. Overlay file systems give maps and stat different devices, so only the inodes are
+// compared.
 std::string find_mapped_file(pid_t tid, const std::string& path, const file_identity& file) {
   if (file.inode == 0 || !path.starts_with('/')) return {};
-  for (const std::string& candidate : {path, proc_path(tid, "root" + path)}) {
+  for (const std::string& candidate : {proc_path(tid, "root" + path), path}) {
     struct stat status{};
     if (stat(candidate.c_str(), &status) == 0 && S_ISREG(status.st_mode) &&
         status.st_ino == file.inode) {
@@ -129,11 +130,17 @@ void recognise_moved_code(pid_t tid, const maps_entry& entry, const std::vector<
 
 }  // namespace
 
-std::shared_ptr<const code_mapping> describe_mapping(pid_t tid, const maps_entry& entry,
-                                                     address_range part,
-                                                     const std::vector<maps_entry>& maps,
-                                                     const breakpoint_table& memory) {
+file_version version_of(int file) {
+  struct stat status{};
+  if (fstat(file, &status) != 0) return {};
+  return {status.st_dev, status.st_ctim.tv_sec, status.st_ctim.tv_nsec};
+}
+
+described_mapping describe_mapping(pid_t tid, const maps_entry& entry, address_range part,
+                                   const std::vector<maps_entry>& maps,
+                                   const breakpoint_table& memory) {
   code_mapping mapping;
+  file_version version;
   mapping.start = part.start;
   mapping.end = part.end;
   mapping.path = unescaped(entry.path);
@@ -141,6 +148,7 @@ std::shared_ptr<const code_mapping> describe_mapping(pid_t tid, const maps_entry
   const std::string path = find_mapped_file(tid, mapping.path, entry.file);
   if (const unique_fd file = open_for_reading(path)) {
     mapping.has_file = true;
+    version = version_of(file.get());
     set_identity(mapping, identify_elf(file.get(), entry.position_of(part.start)));
   } else if (auto image =
                  entry.file.inode != 0 ? identify_in_memory(entry, maps, memory) : std::nullopt) {
@@ -148,7 +156,7 @@ std::shared_ptr<const code_mapping> describe_mapping(pid_t tid, const maps_entry
   } else {
     recognise_moved_code(tid, entry, maps, memory, mapping);
   }
-  return std::make_shared<const code_mapping>(std::move(mapping));
+  return {std::make_shared<const code_mapping>(std::move(mapping)), version};
 }
 
 bool holds_build_of(int file, const code_mapping& mapping) {

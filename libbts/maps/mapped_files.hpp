@@ -13,11 +13,27 @@
 
 namespace bts {
 
+// Tells apart files that share a path and an inode. When a file of an overlay is first written, a
+// copy takes its place, and those who have mapped it keep the original.
+struct file_version {
+  dev_t device = 0;  // By fstat, which on an overlay is not the one that the maps show.
+  std::int64_t changed_seconds = 0;
+  std::int64_t changed_nanoseconds = 0;
+  friend auto operator<=>(const file_version&, const file_version&) = default;
+};
+
+// All zero if the descriptor is not open.
+file_version version_of(int file);
+
+struct described_mapping {
+  std::shared_ptr<const code_mapping> mapping;
+  file_version version;  // Only if the mapping `has_file`.
+};
+
 // Describes `part` of an executable entry of `maps`.
-std::shared_ptr<const code_mapping> describe_mapping(pid_t tid, const maps_entry& entry,
-                                                     address_range part,
-                                                     const std::vector<maps_entry>& maps,
-                                                     const breakpoint_table& memory);
+described_mapping describe_mapping(pid_t tid, const maps_entry& entry, address_range part,
+                                   const std::vector<maps_entry>& maps,
+                                   const breakpoint_table& memory);
 
 // Whether the open file holds the build that `mapping` was made from.
 bool holds_build_of(int file, const code_mapping& mapping);

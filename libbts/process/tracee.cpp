@@ -13,11 +13,14 @@
 
 #include "process/eagerness.hpp"
 #include "support/errors.hpp"
+#include "support/monotonic.hpp"
 #include "support/proc_files.hpp"
 #include "x86/system_call.hpp"
 
 namespace bts {
 namespace {
+
+constexpr unsigned eager_rounds = 200;  // Of polling for a stop, before sleeping.
 
 // At every stop but a signal's, the kernel makes up information that names the kind of stop.
 bool describes_exit_stop(const siginfo_t& info) {
@@ -102,7 +105,6 @@ std::optional<int> tracee::pending_status() const {
 // Most stops are microseconds away. A blocking wait would hang on a dead leader that has other
 // threads, so such a leader is polled to the end.
 std::optional<int> tracee::peek() const {
-  constexpr unsigned eager_rounds = 200;
   for (unsigned round = 0; round < eager_rounds; ++round) {
     if (const auto status = pending_status()) return status;
     if (!yield_unless_crowded()) break;
@@ -120,6 +122,14 @@ std::optional<int> tracee::peek() const {
     if (dead) return std::nullopt;
     usleep(std::min(round + 20, 2000U));
   }
+}
+
+bool tracee::stops_by(std::uint64_t deadline_ns) const {
+  for (unsigned round = 0; !pending_status(); ++round) {
+    if (monotonic_ns() >= deadline_ns) return false;
+    if (round >= eager_rounds || !yield_unless_crowded()) usleep(20);
+  }
+  return true;
 }
 
 std::optional<int> tracee::reap() const {

@@ -75,6 +75,8 @@ class tracee {
   // The same, but it blocks until there is one. Returns nothing for a dead thread group leader,
   // whose status comes only after those of all its threads.
   [[nodiscard]] std::optional<int> peek() const;
+  // Whether it has a status by that time of monotonic_ns().
+  [[nodiscard]] bool stops_by(std::uint64_t deadline_ns) const;
   // Takes the status that was pending, or the one that has replaced it.
   [[nodiscard]] std::optional<int> reap() const;
 

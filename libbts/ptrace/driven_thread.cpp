@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "ptrace/tracer_options.hpp"
+#include "support/monotonic.hpp"
 #include "x86/instruction.hpp"
 
 namespace bts::emulation {
@@ -492,7 +493,7 @@ result<void> driven_thread::run_instructions() {
 
 // Halting.
 
-void driven_thread::halt_others() {
+void driven_thread::halt_others(halting which) {
   std::vector<driven_thread*> interrupted;
   for (traced_thread* member : space->threads) {
     auto* other = static_cast<driven_thread*>(member);
@@ -500,7 +501,11 @@ void driven_thread::halt_others() {
       interrupted.push_back(other);
     }
   }
-  for (driven_thread* other : interrupted) other->wait_until_halted();
+  const std::uint64_t deadline_ns = monotonic_ns() + interrupt_patience_ns;
+  for (driven_thread* other : interrupted) {
+    if (is_awaited(other->task, other->feed_->recording(), which, deadline_ns))
+      other->wait_until_halted();
+  }
   context_.has_held_threads |= !interrupted.empty();
 }
 

@@ -80,7 +80,7 @@ class driven_thread final : public traced_thread {
   void note_unfollowed_call(const system_call& call, long returned) override {
     calls_.note_unfollowed(call, returned);
   }
-  void halt_others() override;
+  void halt_others(halting which) override;
 
  private:
   enum class phase {
@@ -108,7 +108,6 @@ class driven_thread final : public traced_thread {
   void pause(int wait_status);
   void pause_for_room();
   void wait_until_halted();
-  void resend_withheld_signal();
   void withdraw();
 
   // From one stop to the next.

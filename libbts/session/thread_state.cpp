@@ -123,7 +123,7 @@ bool thread_state::is_stranded() const {
 }
 
 // Statuses are only peeked at, so they reach the caller's wait loop like any other.
-void thread_state::halt_others() {
+void thread_state::halt_others(halting which) {
   std::vector<thread_state*> interrupted;
   for (traced_thread* member : space->threads) {
     thread_state& other = state_of(member);
@@ -131,7 +131,11 @@ void thread_state::halt_others() {
       interrupted.push_back(&other);
     }
   }
-  for (thread_state* other : interrupted) other->wait_until_halted();
+  const std::uint64_t deadline_ns = monotonic_ns() + interrupt_patience_ns;
+  for (thread_state* other : interrupted) {
+    if (is_awaited(other->task, other->recording.get(), which, deadline_ns))
+      other->wait_until_halted();
+  }
 }
 
 void thread_state::save_current_stack() {

@@ -69,7 +69,7 @@ class thread_state final : public traced_thread {
   }
 
   void add_event(decltype(event::what) what) override;
-  void halt_others() override;
+  void halt_others(halting which) override;
   void change_source(source_kind source) override;
   void explain_stepping(const std::string& cause) override;
   void note_syscall(const finished_syscall& call) override;

@@ -217,7 +217,7 @@ void trigger_control::start_call(thread_state& thread, const tripwire& wire) {
   };
   if (begin()) return;
   if (timer.is_sweep_due()) {
-    thread.halt_others();
+    thread.halt_others(halting::unless_stuck);
     timer.sweep(space.memory, word_size_of(thread));
     if (begin()) return;
   }

@@ -46,6 +46,8 @@ class recorder : public record_store {
   // After that, at the signal's own stop: lets the thread run freely from the signal's handler on,
   // with no stop there. False, and nothing is done, if the source needs that stop.
   virtual result<bool> deliver(int /*signal*/) { return false; }
+  // Whether the running thread has yet to reach the handler that deliver() has sent it to.
+  virtual bool is_entering_handler() { return false; }
   // Tells the thread of handlers that it has entered or left without a stop, and says whether there
   // were any: two at most between stops. The thread may be running. stopped() does it too.
   virtual bool report_signals() { return false; }
@@ -74,6 +76,14 @@ class recorder : public record_store {
   // For a source that reaches the watermark without stopping the thread; otherwise -1.
   virtual int descriptor() { return -1; }
 };
+
+// For halt_others(): whether to wait for the stop of a thread that has been interrupted. One that
+// is entering a handler has more to do first than to stop, and is never given up on.
+inline bool is_awaited(const tracee& task, recorder* records, halting which,
+                       std::uint64_t deadline_ns) {
+  return which == halting::every_thread || (records != nullptr && records->is_entering_handler()) ||
+         task.stops_by(deadline_ns);
+}
 
 // Whether the program's code runs where it is, at the kernel's pace: breakpoints are then int3,
 // and the program survives the tracer's death.

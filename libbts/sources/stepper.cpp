@@ -110,7 +110,7 @@ result<void> in_place_runner::run(run_mode mode) {
 // No other thread may run while the int3 is out, or it could pass unseen.
 result<void> in_place_runner::step_past_breakpoint(std::uint64_t address) {
   const breakpoint_table& breakpoints = thread_.space->breakpoints;
-  thread_.halt_others();
+  thread_.halt_others(halting::unless_stuck);
   BTS_TRY(breakpoints.set_armed(address, false));
   auto started = stepper_.step();
   if (started) (void)thread_.task.peek();

@@ -13,7 +13,7 @@ void traced_thread::tell(notice::level severity, std::string text) const {
 
 void traced_thread::keep_others_native() {
   process->keeps_others_native = this;
-  halt_others();
+  halt_others(halting::every_thread);
 }
 
 result<std::unique_ptr<injector>> traced_thread::inject() {
@@ -21,7 +21,12 @@ result<std::unique_ptr<injector>> traced_thread::inject() {
     space->system_call_instruction =
         BTS_TRY(find_system_call_instruction(task.tid(), space->memory));
   }
-  return std::make_unique<injector>(task, space->memory, policy, space->system_call_instruction);
+  auto calls =
+      std::make_unique<injector>(task, space->memory, policy, space->system_call_instruction);
+  // A caller that follows each thread is a debugger, which would wait for ever for a process that
+  // has stopped behind its back.
+  if (options.stop_at_clone) calls->put_off_stop_signal();
+  return calls;
 }
 
 void traced_thread::note_if_noteworthy(const system_call& call, long returned,

@@ -77,6 +77,18 @@ struct traced_process {
   std::shared_ptr<process_tree> tree = std::make_shared<process_tree>();
 };
 
+// Some system calls can't be interrupted, and may be waiting for a thread that we hold: a read from
+// a FUSE file system that the process serves itself, for one. A thread that has not answered an
+// interrupt after this long is in the kernel, and will stop before it runs another instruction.
+inline constexpr std::uint64_t interrupt_patience_ns = 20'000'000;
+
+enum class halting {
+  every_thread,
+  // Good enough if it only matters that they run nothing. Those that outlast the patience are left
+  // as running threads, and their stops are served when they come.
+  unless_stuck,
+};
+
 class traced_thread {
  public:
   traced_thread(const tracee& stopped, const session_options& settings)
@@ -87,7 +99,7 @@ class traced_thread {
   virtual void add_event(decltype(event::what) what) = 0;
   // Stops the other threads of the address space, with their own registers in place. They stay
   // stopped at least until the current call into the session returns.
-  virtual void halt_others() = 0;
+  virtual void halt_others(halting which) = 0;
   // Says which source records the thread from here on.
   virtual void change_source(source_kind source) = 0;
   // Warns that the thread is stepped for want of a better source, unless the user has been told

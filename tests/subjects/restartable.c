@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
-// restartable ROUNDS [calls]: threads on one CPU bump a counter with no lock, in a restartable
-// sequence. If asked to, one of them uses a sequence that calls an instruction of its own.
+// restartable ROUNDS [calls | long | pause]: threads on one CPU bump a counter with no lock, in a
+// restartable sequence. One of them can use a sequence that calls an instruction of its own, or one
+// with 1500 branches. `pause` tries the sequence, and raises SIGWINCH, before they start.
 #include <pthread.h>
 #include <sched.h>
 #include <sys/rseq.h>
@@ -34,10 +35,13 @@ static long counter;
 
 TRY_TO_BUMP(try_plainly, "")
 TRY_TO_BUMP(try_with_call, "lea -128(%%rsp), %%rsp; call 5f; 5: mov %%rdx, %%rsp;")
+TRY_TO_BUMP(try_at_length, "mov $1500, %%ecx; 5: loop 5b;")
 
-static void* bump(void* calls) {
+static int (*odd_attempt)(void) = try_plainly;
+
+static void* bump(void* is_odd) {
   for (int done = 0; done < rounds;) {
-    if (calls ? try_with_call() : try_plainly()) {
+    if (is_odd ? odd_attempt() : try_plainly()) {
       ++done;
     } else {
       usleep(200);
@@ -53,9 +57,17 @@ int main(int count, char** arguments) {
   CPU_ZERO(&one);
   CPU_SET(sched_getcpu(), &one);
   CHECK(sched_setaffinity(0, sizeof one, &one) == 0);
+  const char* variant = count > 2 ? arguments[2] : "";
+  if (strcmp(variant, "calls") == 0) odd_attempt = try_with_call;
+  if (strcmp(variant, "long") == 0) odd_attempt = try_at_length;
+  if (strcmp(variant, "pause") == 0) {
+    try_plainly();
+    counter = 0;
+    raise(SIGWINCH);
+  }
   pthread_t threads[thread_count];
   for (int i = 0; i < thread_count; ++i)
-    CHECK(pthread_create(&threads[i], NULL, bump, i == 1 && count > 2 ? arguments : NULL) == 0);
+    CHECK(pthread_create(&threads[i], NULL, bump, i == 1 ? arguments : NULL) == 0);
   for (int i = 0; i < thread_count; ++i) CHECK(pthread_join(threads[i], NULL) == 0);
   CHECK(counter == (long)thread_count * rounds);
 }

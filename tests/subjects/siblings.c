@@ -3,6 +3,8 @@
 // Its children share translations, and none of them may notice what another does to its own code.
 #include <fcntl.h>
 #include <pthread.h>
+#include <sched.h>
+#include <sys/mount.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 
@@ -121,6 +123,53 @@ static void rewrite_file_between_children(void) {
   in_child(runs_the_file);
 }
 
+// Two functions, too far apart to be read together.
+enum { second_function = 16 * page };
+static char* mapped_before;
+
+static void write_functions(const char* path, int second_answer) {
+  char code[6];
+  memcpy(code, (char*)answer, sizeof code);
+  const int file = open(path, O_WRONLY | O_CREAT, 0600);
+  CHECK(pwrite(file, code, sizeof code, 0) == sizeof code);
+  code[1] = (char)second_answer;
+  CHECK(pwrite(file, code, sizeof code, second_function) == sizeof code && close(file) == 0);
+}
+
+static char* map_functions(void) {
+  const int file = open("merged/code", O_RDONLY);
+  char* code = mmap(NULL, second_function + page, PROT_READ | PROT_EXEC, MAP_PRIVATE, file, 0);
+  CHECK(code != MAP_FAILED && close(file) == 0);
+  return code;
+}
+
+static void rewrites_and_runs_the_file(void) {
+  CHECK(munmap(mapped_before, second_function + page) == 0);
+  write_functions("merged/code", patched);
+  CHECK(((int (*)(void))(map_functions() + second_function))() == patched);
+}
+
+static void runs_the_lower_file(void) {
+  CHECK(((int (*)(void))(mapped_before + second_function))() == original);
+}
+
+// The write goes to a copy, which has the inode number of the file that stays mapped.
+static void keeps_its_file_on_an_overlay(void) {
+  CHECK(unshare(CLONE_NEWNS) == 0 && mount("", "/", "", MS_REC | MS_PRIVATE, "") == 0);
+  CHECK(mount("tmpfs", code_path, "tmpfs", 0, "") == 0 && chdir(code_path) == 0);
+  CHECK(mkdir("lower", 0700) + mkdir("upper", 0700) + mkdir("work", 0700) + mkdir("merged", 0700) ==
+        0);
+  write_functions("lower/code", original);
+  CHECK(mount("overlay", "merged", "overlay", 0, "lowerdir=lower,upperdir=upper,workdir=work") ==
+        0);
+  mapped_before = map_functions();
+  CHECK(((int (*)(void))mapped_before)() == original);
+  usleep(20000);  // File times move by the kernel's tick.
+  in_child(rewrites_and_runs_the_file);
+  in_child(runs_the_lower_file);
+  runs_the_lower_file();
+}
+
 // The file's first page ends in a jump to a second, which is another mapping.
 static void branches_out_of_the_file(void) {
   const int file = open(code_path, O_RDWR | O_CREAT | O_TRUNC, 0600);
@@ -177,6 +226,7 @@ int main(int count, char** arguments) {
   if (strcmp(arguments[1], "patch_thread") == 0) in_child(patches_a_running_thread);
   if (strcmp(arguments[1], "write_cache") == 0) in_child(fails_to_write_the_cache);
   if (strcmp(arguments[1], "rewrite_file") == 0) rewrite_file_between_children();
+  if (strcmp(arguments[1], "overlay") == 0) in_child(keeps_its_file_on_an_overlay);
   if (strcmp(arguments[1], "branch_out") == 0) in_child(branches_out_of_the_file);
   in_child(sees_original);
 }

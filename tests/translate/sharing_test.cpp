@@ -20,6 +20,14 @@ INSTANTIATE_TEST_SUITE_P(sharing, siblings,
                                            "branch_out", "pending_fault", "few_descriptors"),
                          subject_label);
 
+TEST(sharing, keeps_to_the_mapped_file_when_an_overlay_copies_it) {
+  if (geteuid() != 0) GTEST_SKIP() << "mounting needs root";
+  // Its file ends with its mount namespace, so the trace can't be checked against that.
+  const summary seen = run_subject({"siblings", "overlay", "/mnt"});
+  EXPECT_EQ(seen.status, 0);
+  EXPECT_EQ(seen.gaps, 0U);
+}
+
 TEST(sharing, goes_on_when_the_shared_cache_is_full) {
   const arguments thrice{"parent", "3", subject_program("lazy_binding")};
   const summary roomy = run_subject(thrice);

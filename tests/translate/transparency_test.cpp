@@ -94,6 +94,44 @@ TEST(translation, steps_all_restartable_sequences_once_one_has_no_copy) {
   EXPECT_GE(seen.single_steps, 20 * instructions_each);
 }
 
+TEST(translation, steps_a_restartable_sequence_that_is_longer_than_a_lap) {
+  expect_whole(run_subject({"restartable", "2", "long"},
+                           {.source = source_kind::translate, .watermark = 1024}),
+               UINT64_MAX);
+}
+
+TEST(translation, gets_through_a_restartable_sequence_that_hits_a_new_watchpoint) {
+  const std::string program = subject_program("restartable");
+  session traced =
+      must(session::launch({{program, "2", "pause"}}, {.source = source_kind::translate}));
+  const auto symbols = symbols_of(program);
+  const std::uint64_t counter =
+      must(traced.get_registers(traced.pid())).rip - symbols.at("_start") + symbols.at("counter");
+  int hits = 0;
+  int status = -1;
+  must(traced.resume_all());
+  while (!traced.finished()) {
+    const stop stopped = must(traced.wait());
+    if (stopped.signal == SIGWINCH)
+      must(traced.add_watchpoint(stopped.tid, counter, sizeof(long), watch_kind::access));
+    if (stopped.reason == stop_reason::watchpoint) {
+      ASSERT_LT(++hits, 100);
+    }
+    if (stopped.reason == stop_reason::exited)
+      status = stopped.wait_status;
+    else
+      must(traced.resume(stopped.tid, stopped.signal));
+  }
+  EXPECT_GE(hits, 12);  // A load and a store for each of six rounds.
+  EXPECT_EQ(status, 0);
+}
+
+TEST(translation, does_not_wait_for_a_thread_that_only_the_process_can_wake) {
+  if (geteuid() != 0) GTEST_SKIP() << "userfaultfd needs root";
+  expect_whole(run_subject({"stuck_thread"}));
+  expect_whole(run_subject({"parent", "1", subject_program("stuck_thread")}));
+}
+
 TEST(translation, finds_a_restartable_sequence_that_is_announced_in_another_region) {
   expect_whole(run_subject({"split_sequence"}), UINT64_MAX);
 }

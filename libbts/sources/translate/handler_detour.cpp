@@ -66,7 +66,7 @@ void handler_detour::begin(traced_thread& thread, int signal) {
       std::ranges::any_of(thread.space->threads, is_stranger)) {
     return;
   }
-  thread.halt_others();
+  thread.halt_others(halting::unless_stuck);
   const auto handler = swap_handler(thread, signal, routine_);
   if (!handler || *handler == 0) {
     deliveries_wanted_ = std::max(deliveries_wanted_, 2 * deliveries_wanted_);
@@ -79,7 +79,7 @@ void handler_detour::begin(traced_thread& thread, int signal) {
 // Another thread may be on its way to the routine, and must get there before that means nothing.
 void handler_detour::end(traced_thread& thread) {
   if (!is_active()) return;
-  thread.halt_others();
+  thread.halt_others(halting::unless_stuck);
   // The thread may have jumped to 32-bit code, from which it could not make our calls.
   const std::uint64_t own_segment =
       std::exchange(thread.task.edit_regs().cs, static_cast<std::uint16_t>(context_selectors_64));

@@ -3,6 +3,8 @@
 
 #include <algorithm>
 
+#include "support/monotonic.hpp"
+
 namespace bts::translate {
 
 image_bindings::image_bindings(shared_cache& shared, cache_view arena_memory,
@@ -107,7 +109,8 @@ void image_bindings::wait_until_all_have_stopped() const {
   for (traced_thread* thread : space_.threads) {
     if (thread->is_in_source_code && thread->task.interrupt()) interrupted.push_back(thread);
   }
-  for (traced_thread* thread : interrupted) (void)thread->task.peek();
+  const std::uint64_t deadline_ns = monotonic_ns() + interrupt_patience_ns;
+  for (traced_thread* thread : interrupted) (void)thread->task.stops_by(deadline_ns);
 }
 
 }  // namespace bts::translate

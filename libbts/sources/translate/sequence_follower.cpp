@@ -43,10 +43,9 @@ std::optional<announced_sequence> find_announced_sequence(const traced_thread& t
 
 }  // namespace
 
-// A store that traps in a copy has not done what it did when that was made. The end of each lap
-// aborts a sequence, so one that is longer than a lap would never get through.
+// A store that traps in a copy has not done what it did when that was made.
 bool sequence_follower::make_copy(space_translation& space, std::uint64_t trap) {
-  constexpr std::uint64_t least_lap = 1024;
+  constexpr std::uint64_t least_lap = 1024;  // The end of each aborts a sequence.
   code_cache& cache = space.cache();
   const std::uint64_t watermark = thread_.options.watermark;
   if (cache.has_given_up_sequences() || cache.sequence_at(trap) != nullptr ||
@@ -63,11 +62,19 @@ bool sequence_follower::make_copy(space_translation& space, std::uint64_t trap) 
 }
 
 void sequence_follower::give_up_copies_if_stepping() {
-  if (!std::exchange(has_faulted_, false) && !native_.rseq().inside()) return;
+  if (!std::exchange(must_step_, false) && !native_.rseq().inside()) return;
   auto* space = static_cast<space_translation*>(thread_.space->extension.get());
   if (space == nullptr || space->cache().has_given_up_sequences()) return;
-  thread_.halt_others();
+  thread_.halt_others(halting::every_thread);
   space->cache().give_up_sequences();
+}
+
+void sequence_follower::note_end_of_lap(const thread_buffer& buffer) {
+  constexpr unsigned most_laps_lost = 8;  // By then the thread has moved to its longest laps.
+  const bool is_lost =
+      interrupted_ != nullptr && buffer.has_spent_half_a_lap_in(interrupted_->original.section);
+  laps_lost_ = is_lost ? laps_lost_ + 1 : 0;
+  must_step_ |= laps_lost_ > most_laps_lost;
 }
 
 // The kernel does not tell where it struck, so the copy notes its progress.

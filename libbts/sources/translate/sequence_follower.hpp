@@ -24,15 +24,19 @@ class sequence_follower {
   // sequence.
   void before_recovery(space_translation& space, const control_block& control);
   bool after_recovery(const space_translation& space, control_block& control);
-  // It has faulted there. The fault comes again, in place, when the sequence is retried and
-  // stepped.
-  void note_fault() { has_faulted_ = true; }
+  // It has faulted there, or hit a watchpoint. That comes again, in place, when the sequence is
+  // retried and stepped.
+  void note_fault() { must_step_ = true; }
+  // The stop at the end of a lap aborts a sequence, so one that is longer than a lap would never
+  // get through its copy.
+  void note_end_of_lap(const thread_buffer& buffer);
 
  private:
   traced_thread& thread_;
   step_recorder& native_;
   const sequence_copy* interrupted_ = nullptr;
-  bool has_faulted_ = false;
+  unsigned laps_lost_ = 0;  // In a row, each to a long sequence.
+  bool must_step_ = false;
 };
 
 }  // namespace bts::translate

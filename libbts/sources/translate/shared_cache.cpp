@@ -114,13 +114,13 @@ shared_image* shared_cache::known_image_of(const code_area& area) const {
 
 shared_image* shared_cache::check_file(pid_t tid, const code_area& area) {
   const unique_fd file = open_mapped_file(tid, area.mapping->path, area.file);
-  if (!file) return nullptr;
+  if (!file || version_of(file.get()) != area.version) return nullptr;
   const shared_image::identity what = shared_image::identify(area);
   const auto known = newest_images_.find(what);
   if (known != newest_images_.end() && known->second->matches(file.get())) return known->second;
   if (is_full()) return nullptr;
   const auto number = static_cast<std::uint32_t>(images_.size() + 1);
-  return newest_images_[what] = &images_.emplace_back(number, what, device_of(file.get()));
+  return newest_images_[what] = &images_.emplace_back(number, what);
 }
 
 }  // namespace bts::translate

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 #include "sources/translate/shared_image.hpp"
 
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -16,13 +15,8 @@ constexpr std::uint64_t image_chunk_bytes = 4 * page_size;
 
 }  // namespace
 
-dev_t device_of(int file) {
-  struct stat status{};
-  return fstat(file, &status) == 0 ? status.st_dev : 0;
-}
-
 shared_image::identity shared_image::identify(const code_area& area) {
-  return {area.file, area.range.start - area.displacement, area.range.size(),
+  return {area.file, area.version, area.range.start - area.displacement, area.range.size(),
           area.range.end <= INT32_MAX ? area.range.start : 0};
 }
 
@@ -43,9 +37,9 @@ bool shared_image::read_chunk(int file, std::uint64_t position, bytes& out) cons
 
 bool shared_image::matches(int file) const {
   bytes now;
-  return device_of(file) == device_ && std::ranges::all_of(chunks_, [&](const auto& known) {
-           return read_chunk(file, known.first, now) && now == known.second;
-         });
+  return std::ranges::all_of(chunks_, [&](const auto& known) {
+    return read_chunk(file, known.first, now) && now == known.second;
+  });
 }
 
 shared_image::reader::reader(shared_image& image, pid_t tid, const code_area& area)
@@ -64,7 +58,7 @@ const bytes* shared_image::reader::chunk(std::uint64_t position) {
     return &known->second;
   if (!file_) file_ = open_mapped_file(tid_, area_.mapping->path, area_.file);
   bytes contents;
-  has_failed_ |= device_of(file_.get()) != image_.device_ ||
+  has_failed_ |= version_of(file_.get()) != image_.what_.version ||
                  !image_.read_chunk(file_.get(), position, contents);
   return has_failed_ ? nullptr : &(image_.chunks_[position] = std::move(contents));
 }

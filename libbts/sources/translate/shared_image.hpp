@@ -22,6 +22,7 @@ class shared_image {
 
   struct identity {
     file_identity file;
+    file_version version;
     std::uint64_t file_offset = 0;
     std::uint64_t size = 0;
     // Only in the lowest 2 GiB, where programs that can't move are. Code can use such addresses
@@ -49,16 +50,14 @@ class shared_image {
 
   static identity identify(const code_area& area);
 
-  // `device` is the file's by fstat, which on an overlay is not the one that the maps show.
-  shared_image(std::uint32_t number, const identity& what, dev_t device)
-      : number_(number), what_(what), device_(device) {}
+  shared_image(std::uint32_t number, const identity& what) : number_(number), what_(what) {}
 
   [[nodiscard]] std::uint32_t number() const { return number_; }
   [[nodiscard]] const identity& what() const { return what_; }
   [[nodiscard]] address_range range() const;
 
-  // Whether the file still has all the bytes that were read from it. Time stamps can't tell, since
-  // a write through a mapping need not change them.
+  // Whether the file still has all the bytes that were read from it. Its version can't tell, since
+  // a write through a mapping need not change that.
   [[nodiscard]] bool matches(int file) const;
 
   // Set once a process has taken a direct branch out of it, which could never be linked.
@@ -70,11 +69,7 @@ class shared_image {
 
   std::uint32_t number_;
   identity what_;
-  dev_t device_;
   std::map<std::uint64_t, bytes> chunks_;  // By their positions in the image.
 };
-
-// 0 if that fails.
-dev_t device_of(int file);
 
 }  // namespace bts::translate

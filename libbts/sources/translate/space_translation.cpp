@@ -41,7 +41,7 @@ void space_translation::share_call_table(traced_thread& thread) {
 
 void space_translation::make_room(traced_thread& thread) {
   if (!cache_.is_full()) return;
-  thread.halt_others();
+  thread.halt_others(halting::every_thread);
   for (auto& [log, buffer] : buffers_) buffer.drain();
   cache_.flush();
 }
@@ -53,7 +53,7 @@ void space_translation::prepare_for(traced_thread& thread, const syscall_policy&
 
 void space_translation::keep_within(traced_thread& thread, std::uint64_t limit) {
   if (!memory_->exceeds_share_of(limit)) return;
-  thread.halt_others();
+  thread.halt_others(halting::every_thread);
   for (auto& [log, buffer] : buffers_) {
     buffer.leave_track();
     buffer.drain();

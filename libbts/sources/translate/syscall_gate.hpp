@@ -44,17 +44,4 @@ void recover_from_gate(registers& regs, stage state, const control_block& contro
 // The follow-up of a call that has returned, by the tracer. The thread has its own registers.
 void follow_up_call(traced_thread& thread, thread_buffer& buffer);
 
-// Passes what is new in a thread's journal to traced_thread::note_syscall().
-class journal_reader {
- public:
-  // Whatever an earlier thread has left in the journal is skipped.
-  void start(const syscall_journal& journal);
-  // The thread may be running. It must be called before each new lap.
-  void read(traced_thread& thread, thread_buffer& buffer);
-
- private:
-  std::uint64_t failures_read_ = 0;
-  std::uint64_t writes_read_ = 0;
-};
-
 }  // namespace bts::translate

@@ -86,6 +86,14 @@ raw_record* thread_buffer::pending() const {
   return written_ < lap_ ? record_at(written_) : nullptr;
 }
 
+bool thread_buffer::has_spent_half_a_lap_in(address_range code) const {
+  for (index at = written_ - std::min(lap_ / 2, capacity_); at < written_; ++at) {
+    const auto taken = edges_.find(record_at(at)->edge);
+    if (!taken || !code.contains(taken->from)) return false;
+  }
+  return true;
+}
+
 std::uint64_t thread_buffer::prepare(traced_thread& thread) {
   if (written_ == lap_) start_lap(thread);
   return control().position = address_of(written_);

@@ -52,6 +52,8 @@ class thread_buffer final : public backlog {
   void settle(std::uint64_t position);
   // The record that is written but does not count yet; null if the lap is over.
   [[nodiscard]] raw_record* pending() const;
+  // At the end of a lap: whether all the branches of its second half were in that code.
+  [[nodiscard]] bool has_spent_half_a_lap_in(address_range code) const;
   // Makes room, which may inject system calls, and returns the position to go on from.
   std::uint64_t prepare(traced_thread& thread);
   // Moves to a track now, since a seccomp filter is about to forbid that.

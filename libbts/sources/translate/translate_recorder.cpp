@@ -7,6 +7,7 @@
 
 #include "sources/step/step_recorder.hpp"
 #include "sources/time/thread_clock.hpp"
+#include "sources/translate/journal_reader.hpp"
 #include "sources/translate/recovery.hpp"
 #include "sources/translate/sequence_follower.hpp"
 #include "sources/translate/space_translation.hpp"
@@ -39,6 +40,7 @@ class translate_recorder final : public recorder {
   bool attend() override;
   void before_diversion() override;
   result<bool> deliver(int signal) override;
+  bool is_entering_handler() override;
   bool report_signals() override;
   void paused(bool is_paused) override;
   void call_returned(const system_call& call) override;
@@ -291,6 +293,10 @@ result<bool> translate_recorder::deliver(int signal) {
   return true;
 }
 
+bool translate_recorder::is_entering_handler() {
+  return in_cache_ && !space_->is_withdrawn() && signals_.is_entering(buffer_->control());
+}
+
 bool translate_recorder::report_signals() {
   return in_cache_ && !space_->is_withdrawn() && signals_.report(thread_, *buffer_);
 }
@@ -349,7 +355,9 @@ stop_owner translate_recorder::leave_cache() {
     (void)task.set_signal_info(info);
     return stop_owner::program;
   }
-  if (info.si_signo == SIGTRAP && info.si_code == TRAP_HWBKPT && found.undone) {
+  const bool is_watchpoint = info.si_signo == SIGTRAP && info.si_code == TRAP_HWBKPT;
+  if (is_watchpoint && was_in_sequence) sequences_.note_fault();
+  if (is_watchpoint && found.undone) {
     // The watchpoint fires again, and in the right place, when the instruction runs natively.
     (void)forget_watchpoint_hits(task);
     departure_.must_step = true;
@@ -364,6 +372,7 @@ stop_owner translate_recorder::leave_cache() {
 
   regs.eflags &= ~resume_flag;
   if (found.state == stage::handler_left) return stop_owner::source;
+  if (buffer_->pending() == nullptr) sequences_.note_end_of_lap(*buffer_);
   if (was_in_sequence) {
     if (!cache.has_trap_at(in_cache.rip) && buffer_->pending() != nullptr) sequences_.note_fault();
     return stop_owner::source;
