@@ -54,13 +54,24 @@ result<void> recording_loop::run() {
       for (const received_signal& signal : signal_inbox::take()) on_signal(signal);
     if (stopped) BTS_TRY(serve(*stopped));
     if (has_mail) BTS_TRY(check_deadlines());
+    if (!unsaved_exits_.empty()) BTS_TRY(save_ended_threads());
     if (snapshot_due_ && (awaited_.empty() || leaving_)) BTS_TRY(end_snapshot());
   }
   return {};
 }
 
-result<void> recording_loop::serve_ready_stops() {
-  for (unsigned served = 0; served < most_ready_stops && !session_->finished(); ++served) {
+// The parent of a process that has ended is most often waiting at its SIGCHLD, and can run on while
+// the child is being saved.
+result<void> recording_loop::save_ended_threads() {
+  const stop last = unsaved_exits_.back();
+  auto served = serve_ready_stops(last.tid == last.pid ? 2 : 0);
+  for (const stop& exit : std::exchange(unsaved_exits_, {}))
+    keeper_->thread_exited(*session_, exit);
+  return served;
+}
+
+result<void> recording_loop::serve_ready_stops(unsigned most) {
+  for (unsigned served = 0; served < most && !session_->finished(); ++served) {
     const std::optional<stop> stopped = BTS_TRY(session_->poll());
     if (!stopped) break;
     BTS_TRY(serve(*stopped));
@@ -73,7 +84,7 @@ result<void> recording_loop::serve(const stop& stopped) {
   switch (stopped.reason) {
     case stop_reason::exited:
       held_.erase(stopped.tid);
-      keeper_->thread_exited(*session_, stopped);
+      unsaved_exits_.push_back(stopped);
       if (stopped.tid == session_->pid() && !outcome_.wait_status)
         program_ended(stopped.wait_status);
       return {};
@@ -130,7 +141,7 @@ void recording_loop::on_signal(const received_signal& signal) {
 
 result<void> recording_loop::check_deadlines() {
   // On a busy machine, the stop that shows a signal to be the program's too may still be waiting.
-  if (steady_clock::now() >= job_.next_deadline()) BTS_TRY(serve_ready_stops());
+  if (steady_clock::now() >= job_.next_deadline()) BTS_TRY(serve_ready_stops(most_ready_stops));
   if (const auto signal = job_.take_stop_signal()) {
     console_->erase_progress();
     signal_inbox::suspend(*signal);

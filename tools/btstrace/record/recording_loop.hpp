@@ -5,6 +5,7 @@
 #include <map>
 #include <optional>
 #include <set>
+#include <vector>
 
 #include <bts/session.hpp>
 
@@ -43,7 +44,8 @@ class recording_loop {
 
  private:
   result<void> serve(const stop& stopped);
-  result<void> serve_ready_stops();
+  result<void> serve_ready_stops(unsigned most);
+  result<void> save_ended_threads();
   result<void> resume(pid_t tid, int signal);
   void program_ended(int wait_status);
 
@@ -63,6 +65,7 @@ class recording_loop {
   job_signals job_;
   recording_outcome outcome_;
   bool leaving_ = false;
+  std::vector<stop> unsaved_exits_;
   moment duration_over_ = never;
   moment next_reaping_ = never;
   moment patience_over_ = never;  // With the descendants of a program that has ended.

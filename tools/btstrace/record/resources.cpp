@@ -39,6 +39,10 @@ reserves::reserves() {
                 -1, 0);
   // The library's sampling thread would otherwise take 64 MiB of address space for a heap.
   mallopt(M_ARENA_MAX, 1);
+  // Saving a process takes a few megabytes. Giving them back each time would cost a page fault for
+  // every 170 records.
+  mallopt(M_MMAP_THRESHOLD, 4 << 20);
+  mallopt(M_TRIM_THRESHOLD, 8 << 20);
   std::set_new_handler(on_failed_allocation);
 }
 
