@@ -19,10 +19,12 @@ std::size_t home_slot(const record& edge, unsigned bits) {
   return ((edge.from() + std::rotl(edge.to(), 24)) * 0x9e3779b97f4a7c15) >> (64 - bits);
 }
 
-constexpr unsigned key_slot_bits = 15;
+constexpr unsigned min_key_bits = 14;
+constexpr unsigned max_key_bits = 18;
+constexpr std::size_t key_slots_per_edge = 16;
 
-std::size_t slot_of_key(std::uint64_t key) {
-  return (key * 0x9e3779b97f4a7c15) >> (64 - key_slot_bits);
+std::size_t slot_of_key(std::uint64_t key, unsigned bits) {
+  return (key * 0x9e3779b97f4a7c15) >> (64 - bits);
 }
 
 // One branch for the processor to predict, where operator== has three.
@@ -37,7 +39,7 @@ std::size_t slot_of_key(std::uint64_t key) {
 
 }  // namespace
 
-block_builder::block_builder() {
+block_builder::block_builder() : key_bits_(min_key_bits) {
   resize_slots(min_slot_bits);
 }
 
@@ -94,16 +96,21 @@ std::size_t block_builder::append(std::span<const std::uint64_t> keys, const key
     const std::uint64_t key = keys[taken++];
     const record made = all.meaning(key);
     append({&made, 1});
-    if (made.is_branch()) known_keys_[slot_of_key(key)] = {key, block_.ids.back()};
+    if (block_.edges.size() * key_slots_per_edge > known_keys_.size() && key_bits_ < max_key_bits) {
+      key_bits_ += 2;
+      forget_keys();
+    }
+    if (made.is_branch()) known_keys_[slot_of_key(key, key_bits_)] = {key, block_.ids.back()};
   }
 }
 
 std::size_t block_builder::append_known(std::span<const std::uint64_t> keys, edge_id* out) const {
   const known_key* const slots = known_keys_.data();
+  const unsigned bits = key_bits_;
   std::size_t done = 0;
 #pragma GCC unroll 4
   for (const std::uint64_t key : keys) {
-    const known_key& known = slots[slot_of_key(key)];
+    const known_key& known = slots[slot_of_key(key, bits)];
     if (known.key != key) [[unlikely]]
       break;
     out[done++] = known.id;
@@ -113,8 +120,8 @@ std::size_t block_builder::append_known(std::span<const std::uint64_t> keys, edg
 
 // A slot is free if it holds a key that belongs in another.
 void block_builder::forget_keys() {
-  known_keys_.assign(std::size_t{1} << key_slot_bits, {});
-  known_keys_[slot_of_key(0)].key = 1;
+  known_keys_.assign(std::size_t{1} << key_bits_, {});
+  known_keys_[slot_of_key(0, key_bits_)].key = 1;
 }
 
 // Puts the edge in its home slot, adding it if it is new. False if there is no room for it.

@@ -75,6 +75,7 @@ class block_builder {
     edge_id id;
   };
   std::vector<known_key> known_keys_;
+  unsigned key_bits_;
   std::uint64_t dictionary_ = 0;
 };
 

@@ -70,6 +70,7 @@ class arena {
   track* take_track(traced_thread& thread, std::uint64_t capacity, std::uint32_t most_mappings);
   // Adds a mapping, if it can.
   static void lengthen(traced_thread& thread, track& short_track);
+  [[nodiscard]] std::size_t tracks_in_use() const { return tracks_.size() - free_tracks_.size(); }
   void return_track(track& unused) { free_tracks_.push_back(&unused); }
 
   // Sets slots aside for threads to come, if `future` would not let us add them then.

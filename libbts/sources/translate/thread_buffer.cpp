@@ -20,6 +20,9 @@ constexpr std::int64_t longest_lap = 1 << 21;
 constexpr std::int64_t copied_lap = 1 << 16;
 static_assert(copied_lap == call_stamps::size &&
               longest_lap * sizeof(raw_record) <= 1U << call_stamps::position_bits);
+// The first few threads of a process get longer ones, since each lap ends in a stop.
+constexpr std::int64_t long_copied_lap = 1 << 19;
+constexpr std::size_t most_long_copied_laps = 4;
 constexpr std::uint64_t laps_before_track = 3;
 
 // A reader needs some time to copy the ring before the running thread overwrites what it wants.
@@ -111,7 +114,11 @@ void thread_buffer::run_on(shared<raw_record> records, index capacity) {
 void thread_buffer::take_track(traced_thread& thread) {
   if (track_ != nullptr || longest_lap_ <= slot_capacity) return;
   copy_out();
-  const std::uint64_t capacity = wants_ring_ ? ring_capacity(kept_) : copied_lap;
+  const bool may_be_long = !memory_.has_stamps() && longest_lap_ == longest_lap &&
+                           memory_.tracks_in_use() < most_long_copied_laps;
+  const std::uint64_t capacity = wants_ring_   ? ring_capacity(kept_)
+                                 : may_be_long ? long_copied_lap
+                                               : copied_lap;
   track_ = memory_.take_track(thread, capacity,
                               wants_ring_ ? std::max<std::uint64_t>(longest_lap / capacity, 1) : 1);
   if (track_ == nullptr) return;
@@ -210,7 +217,9 @@ void thread_buffer::feed_sink() {
   const std::uint64_t ring_records = log_.ring_capacity();
   if (!log_.takes_keys() || switches_ != nullptr || dropped_ != 0 || ring_records > longest_lap / 4)
     return drain_copied();
-  if (copied_.size() < ring_records + std::max<std::uint64_t>(ring_records, copied_lap)) return;
+  // With the usual ring this holds after each lap, so that the thread and the sink work side by
+  // side.
+  if (copied_.size() < ring_records + std::max<std::uint64_t>(ring_records, copied_lap) / 2) return;
   const std::size_t count = copied_.size() - ring_records;
   const auto meaning = [this](std::uint64_t key) {
     const auto raw = std::bit_cast<raw_record>(key);
