@@ -102,12 +102,28 @@ std::optional<reaped_status> status_waiter::search() {
   return std::nullopt;
 }
 
-bool status_waiter::attend_last_served() const {
+bool status_waiter::attend_last_served() {
   thread_state* thread = table_.find_live(last_served_.front());
-  return thread != nullptr && thread->is_recorded() && thread->triggers().attend(*thread);
+  const bool has_answered =
+      thread != nullptr && thread->is_recorded() && thread->triggers().attend(*thread);
+  answers_ += has_answered;
+  return has_answered;
+}
+
+// A thread that has just been answered is on another processor, and often asks again in less time
+// than it takes to look for statuses. Every few answers, those come first all the same.
+bool status_waiter::attend_again() {
+  constexpr unsigned answers_per_look = 8;
+  constexpr std::uint64_t patience_ns = 10'000;
+  if (answers_ % answers_per_look == 0) return false;
+  for (const std::uint64_t began_ns = monotonic_ns(); monotonic_ns() - began_ns < patience_ns;)
+    if (attend_last_served()) return true;
+  answers_ = 0;
+  return false;
 }
 
 result<std::optional<reaped_status>> status_waiter::wait() {
+  if (attend_again()) return std::nullopt;
   // Stops and questions come in bursts, and waking a processor from idle takes longer than serving
   // one.
   using clock = std::chrono::steady_clock;

@@ -37,11 +37,13 @@ class status_waiter {
   // May miss a status that is ready.
   std::optional<reaped_status> reap_cheaply();
   std::optional<reaped_status> reap_in_turn(std::size_t most_threads);
-  [[nodiscard]] bool attend_last_served() const;
+  bool attend_last_served();
+  bool attend_again();
 
   const thread_table& table_;
   unlisted_threads& unlisted_;
   unsigned waits_ = 0;
+  unsigned answers_ = 0;  // To questions that have come in quick succession.
   pid_t last_in_turn_ = 0;
   std::array<pid_t, 3> last_served_{};  // The latest first.
   bool are_others_busy_ = false;

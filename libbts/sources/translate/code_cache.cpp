@@ -11,6 +11,8 @@ namespace {
 // In instructions. Much of a large region never runs, so it pays only where it spares stops.
 constexpr std::size_t usual_budget = most_region_instructions;
 constexpr std::size_t asked_budget = 150;
+// In bytes. Compilers put what is likely to run close by.
+constexpr std::uint64_t asked_reach = 96;
 // Code that can change is likely to, and takes its whole region with it.
 constexpr std::size_t changing_budget = 64;
 
@@ -108,8 +110,8 @@ offset code_cache::answer(pid_t tid, question asked, std::uint64_t subject,
   const code_area* area = at ? space_.code.find(at->pc) : nullptr;
   if (area == nullptr || area->may_differ) return refusal;
 
-  const entry* known =
-      translate_in_either(tid, *area, {at->pc, at->state, asked_budget}, stub, rseq_signature);
+  const entry* known = translate_in_either(
+      tid, *area, {at->pc, at->state, asked_budget, asked_reach}, stub, rseq_signature);
   if (known == nullptr) return refusal;
   if (at->state == stage::searching) return routines_.lookup.search_routine();
   if (at->state == stage::before) return known->body;

@@ -8,6 +8,7 @@
 #include <bts/record.hpp>
 
 #include "sources/translate/layout.hpp"
+#include "support/huge_pages.hpp"
 
 namespace bts::translate {
 
@@ -34,7 +35,7 @@ class edge_table {
   void clear();
   // No other table has had this one, nor this table before it was last cleared.
   [[nodiscard]] std::uint64_t generation() const { return generation_; }
-  void reserve(std::size_t edges) { edges_.reserve(edges); }
+  void expect_many() { reserve_in_huge_pages(edges_, 1 << 18); }
   // Both must outlive this.
   void answer_for(const edge_table& shared, const image_bindings& bindings);
 

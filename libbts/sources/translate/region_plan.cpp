@@ -6,11 +6,24 @@
 #include <cstring>
 
 #include "sources/translate/relocator.hpp"
+#include "x86/decoding_memo.hpp"
 
 namespace bts::translate {
 namespace {
 
 using treatment = planned_instruction::treatment;
+
+// It holds only facts about x86, so all processes can share it.
+thread_local decoding_memo memo;
+
+// This is faster than memmem, since it has no branch that depends on the code.
+bool contains_word(std::span<const std::uint8_t> code, std::uint32_t wanted) {
+  bool found = false;
+#pragma GCC unroll 8
+  for (std::size_t at = 0; at + sizeof wanted <= code.size(); ++at)
+    found |= std::memcmp(&code[at], &wanted, sizeof wanted) == 0;
+  return found;
+}
 
 bool reads_or_loads_gs(const ZydisDecodedInstruction& zydis) {
   constexpr std::uint8_t gs = 5;
@@ -74,8 +87,7 @@ const code_pages::window& code_pages::around(std::uint64_t pc, code_source& code
   held.wanted = {start, start + size};
   held.size = code.read(start, std::span(held.code).first(size));
   held.rseq_signature = rseq_signature;
-  held.has_rseq_signature =
-      memmem(held.code.data(), held.size, &rseq_signature, sizeof rseq_signature) != nullptr;
+  held.has_rseq_signature = contains_word(std::span(held.code).first(held.size), rseq_signature);
   return held;
 }
 
@@ -109,10 +121,9 @@ void region_plan::build(code_source& code, std::uint64_t root, const limits& bou
   pending_.assign(1, root);
   for (std::size_t next = 0; next < pending_.size();) follow(pending_[next++]);
   sorted_ = found_;
+  const auto address = [](const planned_instruction* planned) { return planned->decoded.address; };
   // Runs of it are in order already, which suits a merge sort.
-  std::stable_sort(sorted_.begin(), sorted_.end(), [](const auto* a, const auto* b) {
-    return a->decoded.address < b->decoded.address;
-  });
+  if (!std::ranges::is_sorted(sorted_, {}, address)) std::ranges::stable_sort(sorted_, {}, address);
   mark_entries();
 }
 
@@ -121,7 +132,9 @@ void region_plan::follow(std::uint64_t pc) {
          find(pc) == nullptr && !bounds_->is_translated(pc)) {
     const planned_instruction* planned = plan_one(pc);
     if (planned == nullptr) return;
-    if (is_direct_jump(*planned)) pending_.push_back(planned->decoded.target);
+    const std::uint64_t target = planned->decoded.target;
+    if (is_direct_jump(*planned) && std::max(target, pc) - std::min(target, pc) <= bounds_->reach)
+      pending_.push_back(target);
     if (!planned->goes_on()) return;
     pc = planned->decoded.next();
   }
@@ -137,7 +150,7 @@ planned_instruction* region_plan::plan_one(std::uint64_t pc) {
   if (wire && !found_.empty()) return nullptr;
   if (has_breakpoint && !wire) {
     planned.how = treatment::breakpoint;
-  } else if (decode(code, pc, false, planned.decoded) && can_translate(planned.decoded)) {
+  } else if (memo.decode(code, pc, planned.decoded) && can_translate(planned.decoded)) {
     planned.how = treatment::translate;
     std::memcpy(planned.code.data(), code.data(), planned.code.size());
     if (planned.is_call() && !found_.empty() && bounds_->is_shared_call(planned.decoded)) {

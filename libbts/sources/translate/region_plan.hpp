@@ -92,6 +92,7 @@ class region_plan {
  public:
   struct limits {
     std::size_t most_instructions;
+    std::uint64_t reach;  // In bytes: where a longer jump leads is left to another region.
     std::function<bool(std::uint64_t)> is_translated;
     // For a call: whether a translation of it, with the landing of its return, can be shared.
     std::function<bool(const instruction&)> is_shared_call;

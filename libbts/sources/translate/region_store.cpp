@@ -5,6 +5,7 @@
 
 #include "sources/translate/sequence_emitter.hpp"
 #include "sources/translate/tripwire_emitter.hpp"
+#include "support/huge_pages.hpp"
 
 namespace bts::translate {
 namespace {
@@ -25,8 +26,8 @@ region_store::region_store(cache_view memory, offset index)
     : memory_(memory), edges_(is_in_shared_cache(index)), index_(memory, index) {}
 
 void region_store::expect_much_code() {
-  points_.reserve(1 << 16);
-  edges_.reserve(1 << 14);
+  reserve_in_huge_pages(points_, 1 << 19);
+  edges_.expect_many();
 }
 
 std::size_t region_store::region_budget() const {
@@ -86,7 +87,7 @@ const region_store::entry* region_store::translate(code_source& code,
 }
 
 bool region_store::add_region(code_source& code, const fixed_routines& routines, request wanted) {
-  const auto [root, came_by, wanted_budget] = wanted;
+  const auto [root, came_by, wanted_budget, reach] = wanted;
   const auto is_translated = [this](std::uint64_t pc) {
     const entry* known = entries_.find(pc);
     return known != nullptr && known->body != offset::none;
@@ -104,7 +105,7 @@ bool region_store::add_region(code_source& code, const fixed_routines& routines,
     return true;
   };
   const std::size_t budget = std::min(region_budget(), wanted_budget);
-  plan_.build(code, root, {budget, is_translated, is_shared_call});
+  plan_.build(code, root, {budget, reach, is_translated, is_shared_call});
   if (code.has_failed()) {
     plan_.code_changed(code.range);
     return false;
@@ -139,7 +140,8 @@ bool region_store::add_sequence(code_source& code, const fixed_routines& routine
     return pc < original.store || pc >= original.section.end;
   };
   if (is_full()) return false;
-  plan_.build(code, original.store, {region_budget(), is_outside, [](auto&) { return false; }});
+  plan_.build(code, original.store,
+              {region_budget(), UINT64_MAX, is_outside, [](auto&) { return false; }});
   const offset descriptor = code_end_ + -bytes_before(code_end_) % descriptor_bytes;
   assembler out(memory_, descriptor + descriptor_bytes, points_);
   emitted_.clear();

@@ -84,7 +84,9 @@ class region_store {
   struct request {
     std::uint64_t pc;
     stage came_by;
-    std::size_t budget;  // In instructions, if it takes a new region.
+    // If it takes a new region; see region_plan::limits.
+    std::size_t budget;
+    std::uint64_t reach = UINT64_MAX;
   };
 
   // `index` is where its landing_index has its table.
