@@ -6,8 +6,9 @@ foreach(name slowdown_bench ring_bench)
   bts_add_benchmark(${name} ${name}.cpp)
   target_compile_definitions(${name} PRIVATE
     BTSTRACE="$<TARGET_FILE:btstrace>" TWO_THREADS="$<TARGET_FILE:two_threads>"
+    OWN_TRACER="$<TARGET_FILE:requests_anywhere>"
     SYSTEM_WORK="$<TARGET_FILE:system_work>" WORKLOADS="${PROJECT_SOURCE_DIR}/bench/workloads")
-  add_dependencies(${name} btstrace two_threads system_work)
+  add_dependencies(${name} btstrace two_threads system_work requests_anywhere)
 endforeach()
 
 add_executable(crowds crowds.c)

@@ -26,6 +26,7 @@ const std::string ring_prefix = BTSTRACE " record --source translate -o ring.bts
 const std::string all_prefix = BTSTRACE " record --source translate --all -o all.bts -- ";
 const std::string sched_prefix = BTSTRACE " record --source translate --sched -o ring.bts -- ";
 const std::string timed_prefix = BTSTRACE " record --source translate --time-calls -o ring.bts -- ";
+const std::string requests_prefix = OWN_TRACER " ";
 const std::string valgrind_prefix = "valgrind -q --tool=none ";
 // What ptrace itself costs: it stops only for signals, new threads and processes, and exec.
 const std::string strace_prefix = "strace -f --seccomp-bpf -e trace=execve -e signal=none ";
@@ -125,14 +126,14 @@ void compare_workloads(const std::vector<std::string>& chosen) {
   }
 }
 
-void compare_timed_calls(const std::vector<std::string>& chosen) {
-  std::puts("workload  native ms  --time-calls");
+void compare_slower_ways(const std::vector<std::string>& chosen) {
+  std::puts("workload  native ms  --time-calls  <bts/ptrace.h>");
   auto workloads = read_workloads("commands.tsv", chosen);
   workloads.resize(std::min(workloads.size(), long_workloads));
   for (const auto& [name, line] : workloads) {
-    const auto taken = medians({line, timed_prefix + line}, 3);
-    std::printf("%-8s %10.1f %13.2f\n", name.c_str(), taken[0].seconds * 1000,
-                taken[1].seconds / taken[0].seconds);
+    const auto taken = medians({line, timed_prefix + line, requests_prefix + line}, 3);
+    std::printf("%-8s %10.1f %13.2f %15.2f\n", name.c_str(), taken[0].seconds * 1000,
+                taken[1].seconds / taken[0].seconds, taken[2].seconds / taken[0].seconds);
     std::fflush(stdout);
   }
 }
@@ -158,7 +159,7 @@ int main(int count, char** arguments) {
     setenv("LC_ALL", "C", 1);
     run("./make_inputs.py");
     compare_workloads({arguments + 1, arguments + count});
-    compare_timed_calls({arguments + 1, arguments + count});
+    compare_slower_ways({arguments + 1, arguments + count});
     std::filesystem::copy(SYSTEM_WORK, "system");
     compare_system_work({arguments + 1, arguments + count});
     if (count == 1) compare_threads();
