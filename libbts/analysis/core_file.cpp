@@ -50,10 +50,16 @@ result<core_file> core_file::open(const std::string& path) {
     return make_error(error_code::unsupported, path + " is the core dump of a 32-bit program",
                       "open the trace without it");
   GElf_Phdr segment;
-  for (int index = 0; gelf_getphdr(elf, index, &segment) != nullptr; ++index)
+  for (int index = 0; gelf_getphdr(elf, index, &segment) != nullptr; ++index) {
+    if (segment.p_filesz > 0 &&
+        segment.p_offset + segment.p_filesz > core.image_->contents().size())
+      return make_error(error_code::bad_format,
+                        path + " is damaged or cut short: it lacks some of its memory",
+                        "open the trace without it");
     if (segment.p_type == PT_NOTE)
       for_each_core_note(elf, segment,
                          [&](auto type, auto contents) { core.take_note(type, contents); });
+  }
   if (core.threads_.empty())
     return make_error(error_code::bad_format, path + " is damaged or cut short: it has no threads");
   return core;

@@ -79,6 +79,22 @@ test_lldb() {
   expect_exit 0 "$stub"
 }
 
+# LLDB calls a function of the program for every expression, and then puts the registers back.
+test_lldb_expressions() {
+  need_packages lldb-19
+  start_stub --once :0 ./counter
+  run_lldb ./counter 'breakpoint set -n tick -c "round == 3"' continue 'expression round + 100' \
+    'expression (int)getpid() > 0' 'frame info' 'breakpoint delete 1' continue
+  expect_lines "$scratch/lldb" '= 103$' '= (true|1)$' 'frame #0: .*`tick' 'exited with status = 7'
+  expect_exit 0 "$stub"
+}
+
+test_another_program() {
+  set_commands kill 'file ./counter' run
+  "$btstrace" gdb --source "$source_name" "${gdb_words[@]}" -- ./greeter &>"$scratch/gdb" </dev/null
+  expect_lines "$scratch/gdb" 'exited with code 07'
+}
+
 test_lldb_on_trace() {
   need_packages lldb-19
   "$btstrace" record --source "$source_name" -o "$scratch/run.bts" -- ./calls &>/dev/null || true

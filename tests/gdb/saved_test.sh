@@ -136,6 +136,8 @@ test_core() {
 
   refuses 1 'earlier is not the core dump of the traced run' gdb --core earlier run.bts
   refuses 1 'report is not a core dump' gdb --core report run.bts
+  head -c -5000 dump >short
+  refuses 1 'short is damaged or cut short' gdb --core short run.bts
   head -c 2000 dump >short
   refuses 1 'short is damaged or cut short' gdb --core short run.bts
 }

@@ -26,8 +26,7 @@ constexpr std::string_view socket_name = "socket";
 // one at each process's first stop, unless the user ends it; the stub has the history from the
 // start.
 //
-// If there is no process yet, an editor is going to name the program, and `run` has to start that
-// one.
+// `run` has to start the program that an editor, or the command `file`, has named last.
 //
 // GDB 13 reads registers through the first inferior on a connection, even while it replays another,
 // and so gets those of the present. It helps to take the inferiors that following has left empty
@@ -59,16 +58,17 @@ def _btstrace_connect_hooks():
         elif mixes_inferiors and len(gdb.inferiors()) > 1:
             attempt("maintenance flush register-cache")
 
-    def on_new_objfile(event):
+    named = [gdb.current_progspace().filename if gdb.selected_inferior().pid != 0 else None]
+
+    def follow_program(_event):
         program = gdb.current_progspace().filename
-        if gdb.selected_inferior().pid == 0 and event.new_objfile.filename == program:
+        if program and program != named[0]:
+            named[0] = program
             attempt("set remote exec-file " + program)
 
     gdb.events.stop.connect(on_stop)
-    if gdb.selected_inferior().pid == 0:
-        gdb.events.new_objfile.connect(on_new_objfile)
-        if gdb.current_progspace().filename:
-            attempt("set remote exec-file " + gdb.current_progspace().filename)
+    gdb.events.new_objfile.connect(follow_program)
+    follow_program(None)
     on_stop(None)
 
 _btstrace_connect_hooks()

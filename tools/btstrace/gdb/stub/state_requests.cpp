@@ -11,14 +11,24 @@
 namespace bts::gdb {
 namespace {
 
-result<void> write_general_registers(register_file& file, std::string_view values) {
-  const std::size_t count = file.layout().pc_number;
-  const std::size_t size = file.layout().slots.front().size;
-  if (values.size() != count * size)
-    return error{error_code::invalid_argument,
-                 fmt::format("the registers have {} bytes", count * size)};
-  for (std::size_t number = 0; number < count; ++number)
-    BTS_TRY(file.write(number, values.substr(number * size, size)));
+// How many registers 'g' and 'G' cover. GDB gets the general ones alone, and asks for the others
+// singly. So it reads the program counter without keeping anything else, and a stop costs no copy
+// of the vector state. LLDB uses these packets only to save and restore a thread around a call.
+std::size_t registers_at_once(const register_layout& layout, const conversation& shared) {
+  return shared.is_lldb ? layout.slots.size() : layout.pc_number;
+}
+
+result<void> write_first_registers(register_file& file, std::size_t count,
+                                   std::string_view values) {
+  const auto slots = std::span(file.layout().slots).first(count);
+  std::size_t size = 0;
+  for (const auto& slot : slots) size += slot.size;
+  if (values.size() != size)
+    return error{error_code::invalid_argument, fmt::format("the registers have {} bytes", size)};
+  for (std::size_t number = 0; number < count; ++number) {
+    BTS_TRY(file.write(number, values.substr(0, slots[number].size)));
+    values.remove_prefix(slots[number].size);
+  }
   return {};
 }
 
@@ -84,8 +94,6 @@ std::optional<register_file> state_requests::registers_of_running_thread(pid_t t
                                     newest == records.end() ? 0 : (*newest).to());
 }
 
-// 'g' covers the general registers alone, and GDB asks for the others singly. So it reads the
-// program counter without keeping anything else, and a stop costs no copy of the vector state.
 reply state_requests::serve(const request::read_registers& asked) {
   const pid_t tid = BTS_TRY(shared_.selected_thread());
   auto loaded = target_.load_registers(tid);
@@ -94,7 +102,7 @@ reply state_requests::serve(const request::read_registers& asked) {
   register_file file = BTS_TRY(std::move(loaded));
   if (asked.number) return BTS_TRY(register_text(file, *asked.number));
   std::string values;
-  for (std::size_t number = 0; number < file.layout().pc_number; ++number)
+  for (std::size_t number = 0; number < registers_at_once(file.layout(), shared_); ++number)
     values += BTS_TRY(register_text(file, number));
   shared_.knows_general_registers = true;
   return values;
@@ -104,7 +112,8 @@ reply state_requests::serve(const request::write_registers& asked) {
   const pid_t tid = BTS_TRY(shared_.selected_thread());
   register_file file = BTS_TRY(target_.load_registers(tid));
   BTS_TRY(asked.number ? file.write(*asked.number, asked.value)
-                       : write_general_registers(file, asked.value));
+                       : write_first_registers(file, registers_at_once(file.layout(), shared_),
+                                               asked.value));
   BTS_TRY(target_.store_registers(tid, file));
   return "OK";
 }
