@@ -256,8 +256,10 @@ void driven_thread::serve(const child_report& stop) {
   if (examine(stop)) settle(decide());
 }
 
+// While a sibling takes a signal that dumps core, the thread may get to its exit stop at any
+// moment, and resuming it would pass that by.
 void driven_thread::serve_if_held() {
-  if (phase_ == phase::held) settle(decide());
+  if (phase_ == phase::held && process->dumping_thread == nullptr) settle(decide());
 }
 
 // Shows the stop to the recorder, and leaves the thread held. False if it is on its way to another.
@@ -277,6 +279,10 @@ bool driven_thread::examine(const child_report& stop) {
   owner_ = owner ? *owner : stop_owner::program;
   calls_.leave_unfollowed(*feed_->recording());
   came_from_ = std::exchange(phase_, phase::held);
+  if (process->dumping_thread == this && task.last_stop() != stop_kind::exiting) {
+    process->dumping_thread = nullptr;  // It has survived after all.
+    context_.has_held_threads = true;
+  }
   const std::uint64_t rewound = resumed_at_ - system_call_code.size();
   // It has come out of the kernel at some other place than we had made sure of.
   if (came_from_ == phase::restarting && task.pc() != resumed_at_ && task.pc() != rewound) {
@@ -451,7 +457,10 @@ result<void> driven_thread::deliver(int signal) {
   if (outcome == signal_outcome::stays_pending || outcome == signal_outcome::ignored) return go();
   feed_->recording()->before_diversion();
   // A core file is to show every thread in the program's own code.
-  if (outcome == signal_outcome::dumps_core) keep_others_native();
+  if (outcome == signal_outcome::dumps_core) {
+    keep_others_native();
+    process->dumping_thread = this;
+  }
   return run_in_kernel(phase::taking_signal, signal);
 }
 

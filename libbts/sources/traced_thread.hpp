@@ -72,6 +72,8 @@ struct traced_process {
   signal_set ignored = 0;
   // See traced_thread::keep_others_native().
   const traced_thread* keeps_others_native = nullptr;
+  // Under <bts/ptrace.h>: it has been given a signal that dumps core. Only for comparing.
+  const traced_thread* dumping_thread = nullptr;
   // See session::catch_system_calls(). While it is set, every call is made under PTRACE_SYSCALL.
   std::function<bool(int number)> catches_call{};
   std::shared_ptr<process_tree> tree = std::make_shared<process_tree>();

@@ -226,5 +226,16 @@ TEST(many_children, leave_no_descriptor_behind) {
   for (int round = 0; round < 5; ++round) EXPECT_EQ(run_one(), after_first);
 }
 
+TEST(crash, leaves_each_thread_its_exit_stop) {
+  const tracer_style style{"exits", false, PTRACE_O_TRACECLONE | PTRACE_O_TRACEEXIT};
+  for (int round = 0; round < 10; ++round) {
+    const followed_run run =
+        follow({subject_program("crashes_while_busy"), "/proc"}, style, recording::last_branches);
+    ASSERT_TRUE(WIFSIGNALED(run.status));
+    ASSERT_GT(run.threads.size(), 1U);
+    for (const followed_thread& thread : run.threads) EXPECT_EQ(thread.exit_stops, 1) << round;
+  }
+}
+
 }  // namespace
 }  // namespace bts::testing

@@ -74,6 +74,7 @@ class follower {
     }
     const int event = status >> 16;
     const int signal = WSTOPSIG(status);
+    seen.exit_stops += event == PTRACE_EVENT_EXIT;
     if (event >= PTRACE_EVENT_FORK && event <= PTRACE_EVENT_CLONE) {
       born_.push_back(static_cast<pid_t>(message));
     }

@@ -59,6 +59,7 @@ struct tracer_style {
 struct followed_thread {
   std::vector<std::string> stops;  // With all that two runs must agree on.
   std::vector<record> records;
+  int exit_stops = 0;
 };
 
 struct followed_run {
