@@ -2,11 +2,13 @@
 // Sessions for C: starting, waiting and running.
 #include "capi/session.hpp"
 
+#include <csignal>
+
 namespace bts::capi {
 namespace {
 
-constexpr std::uint32_t known_flags =
-    BTS_SCHEDULE_RECORDS | BTS_STOP_AT_CLONE | BTS_STOP_AT_FORK | BTS_STOP_AT_EXEC;
+constexpr std::uint32_t known_flags = BTS_SCHEDULE_RECORDS | BTS_STOP_AT_CLONE | BTS_STOP_AT_FORK |
+                                      BTS_STOP_AT_EXEC | BTS_RESTORE_SIGNALS;
 
 result<bts_options> read_options(const bts_options* options) {
   if (!options) return bts_options{};
@@ -77,7 +79,11 @@ bts_error* bts_session_launch(const char* const* arguments, const char* const* e
     const auto settings = BTS_TRY(to_session_options(given));
     bts::command program{.arguments = to_strings(arguments)};
     if (environment) program.environment = to_strings(environment);
-    if (given.prepare_child) program.prepare_child = [&] { given.prepare_child(given.context); };
+    program.prepare_child = [&] {
+      if (given.flags & BTS_RESTORE_SIGNALS)
+        for (const int number : {SIGPIPE, SIGXFSZ}) std::signal(number, SIG_DFL);
+      if (given.prepare_child) given.prepare_child(given.context);
+    };
     auto launched = BTS_TRY(bts::session::launch(program, settings));
     *session = new bts_session{std::move(launched)};
     return {};

@@ -10,6 +10,7 @@ from . import _native as native
 from ._native import Handle, enumerator, text
 from ._trace import SOURCES, Path, Trace
 
+_RESTORE_SIGNALS = 16  # As subprocess does.
 _STOP_REASONS = """signal breakpoint watchpoint stepped interrupted cloned forked vforked vfork_done
                    executed exited"""
 _REGISTERS = """r15 r14 r13 r12 rbp rbx r11 r10 r9 r8 rax rcx rdx rsi rdi orig_rax rip cs eflags rsp
@@ -44,7 +45,7 @@ class Session(Trace):
         self._on_notice = native.NoticeCallback(
             lambda level, said, _context: notices.append(text(said)) if level > 0 else None)
         options = native.sized(native.Options, source=SOURCES.split().index(source),
-                               ring_records=last, on_notice=self._on_notice)
+                               flags=_RESTORE_SIGNALS, ring_records=last, on_notice=self._on_notice)
         super().__init__("session", start(byref(options)), None)
         self.pid: int = native.get(c_int, "session_pid", self._owner)
         self._command = native.c_strings([])
@@ -115,8 +116,9 @@ class Session(Trace):
         self._call("read_memory", tid, c_uint64(address), data, c_size_t(size), byref(count))
         return data.raw[:count.value]
 
-    def write_memory(self, tid: int, address: int, data: bytes) -> None:
-        self._call("write_memory", tid, c_uint64(address), data, c_size_t(len(data)))
+    def write_memory(self, tid: int, address: int, data: bytes | bytearray | memoryview) -> None:
+        raw = memoryview(data).tobytes()
+        self._call("write_memory", tid, c_uint64(address), raw, c_size_t(len(raw)))
 
     def save(self, path: Path) -> None:
         """Writes what the rings hold now to a trace file."""

@@ -263,7 +263,7 @@ TEST(c_options, are_checked) {
       {{.size = 0}, BTS_ERROR_INVALID_ARGUMENT},
       {{.size = SIZE_MAX}, BTS_ERROR_INVALID_ARGUMENT},
       {{.size = size, .source = 256}, BTS_ERROR_INVALID_ARGUMENT},
-      {{.size = size, .flags = 16}, BTS_ERROR_UNSUPPORTED},
+      {{.size = size, .flags = 1U << 31}, BTS_ERROR_UNSUPPORTED},
       {{.size = size, .ring_records = UINT64_MAX}, BTS_ERROR_LIMIT_EXCEEDED}};
   for (const auto& [options, expected] : cases) EXPECT_EQ(launch_failure(&options), expected);
   const char* const missing[] = {"/no/such/program", nullptr};

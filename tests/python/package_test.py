@@ -127,6 +127,17 @@ class PackageTest(unittest.TestCase):
         self.assertEqual(list(btstrace.open(self.path).threads[0].records), list(records))
         self.assertRaises(ValueError, getattr, session, "threads")
 
+    def test_a_program_does_not_inherit_the_signals_that_python_ignores(self) -> None:
+        with btstrace.launch(["sh", "-c", "kill -PIPE $$"]) as session:
+            self.assertEqual(session.run(), signal.SIGPIPE)
+
+    def test_memory_is_written_from_any_buffer_but_not_from_text(self) -> None:
+        with btstrace.launch([BIN / "countdown"]) as session:
+            top = session.registers(session.pid)["rsp"]
+            session.write_memory(session.pid, top, bytearray(b"abcd"))
+            self.assertEqual(session.read_memory(session.pid, top, 4), b"abcd")
+            self.assertRaises(TypeError, session.write_memory, session.pid, top, "abcd")
+
     def test_a_signal_handler_interrupts_a_wait(self) -> None:
         def give_up(*_arguments: object) -> None:
             signal.setitimer(signal.ITIMER_REAL, 0)

@@ -358,7 +358,10 @@ enum bts_option_flag {
   BTS_SCHEDULE_RECORDS = 1,
   BTS_STOP_AT_CLONE = 2,
   BTS_STOP_AT_FORK = 4,
-  BTS_STOP_AT_EXEC = 8
+  BTS_STOP_AT_EXEC = 8,
+  /* A launched program gets the default actions for SIGPIPE and SIGXFSZ, which many runtimes
+     ignore. */
+  BTS_RESTORE_SIGNALS = 16
 };
 
 enum bts_notice_level { BTS_NOTICE_INFORMATION, BTS_NOTICE_WARNING, BTS_NOTICE_FAILURE };
