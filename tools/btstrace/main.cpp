@@ -1,9 +1,12 @@
 // SPDX-License-Identifier: MIT
 #include <fcntl.h>
+#include <sys/resource.h>
+#include <ucontext.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <csignal>
+#include <cstdlib>
 #include <new>
 #include <string>
 #include <vector>
@@ -28,14 +31,10 @@ void survive_the_file_size_limit() {
   if (std::signal(SIGXFSZ, [](int) {}) == SIG_IGN) std::signal(SIGXFSZ, SIG_IGN);
 }
 
-}  // namespace
+std::vector<std::string> words;
 
-int main(int argc, char** argv) {
+int run_subcommand() {
   using namespace bts::tool;
-
-  occupy_closed_standard_descriptors();
-  survive_the_file_size_limit();
-  const std::vector<std::string> words(argv + std::min(argc, 1), argv + argc);
   const auto entry =
       std::ranges::find(subcommands(), words.empty() ? "" : words[0], &subcommand_entry::name);
   if (entry == subcommands().end()) return command_line::parse_without_subcommand(words);
@@ -52,4 +51,24 @@ int main(int argc, char** argv) {
     say("out of memory");
     return command->usage_status();
   }
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  occupy_closed_standard_descriptors();
+  survive_the_file_size_limit();
+  words.assign(argv + std::min(argc, 1), argv + argc);
+
+  // A low `ulimit -s` is meant for the program, and libdw alone needs some 150 KiB.
+  constexpr std::size_t least_stack_bytes = 1 << 20;
+  rlimit stack{};
+  getrlimit(RLIMIT_STACK, &stack);
+  if (stack.rlim_cur >= least_stack_bytes) return run_subcommand();
+  std::vector<char> own_stack(least_stack_bytes);
+  ucontext_t context;
+  getcontext(&context);
+  context.uc_stack = {.ss_sp = own_stack.data(), .ss_size = own_stack.size()};
+  makecontext(&context, +[] { std::exit(run_subcommand()); }, 0);
+  return setcontext(&context);
 }

@@ -37,6 +37,14 @@ int status_for_failed_start(const error& failure) {
   return failure.system_errno == ENOENT ? no_such_program : not_executable;
 }
 
+// The program may end while it is being detached from.
+std::optional<int> status_if_ended(const session& traced) {
+  const auto first = traced.find_thread(traced.pid());
+  const std::span<const event> events = first ? traced.events(first->id) : std::span<const event>();
+  const auto* end = events.empty() ? nullptr : std::get_if<thread_ended>(&events.back().what);
+  return end && !end->detached ? std::optional(end->wait_status) : std::nullopt;
+}
+
 // For a launched program that is no longer traced.
 int wait_for_exit(pid_t pid) {
   for (;;) {
@@ -163,11 +171,12 @@ class record_command final : public subcommand {
     reserves::release();
     signal_inbox::take();  // Stops the timer.
     messages.erase_progress();
-    const auto [wait_status, ending_signal] = loop.outcome();
+    auto [wait_status, ending_signal] = loop.outcome();
 
     if (!ran) keeper.cut_short(ran.error());
     const result<void> detached =
         within_memory([&] { return traced.finished() ? result<void>() : traced.detach(); });
+    if (!wait_status) wait_status = status_if_ended(traced);
     const result<void> saved = within_memory([&] { return keeper.finish(traced, wait_status); });
     if (!saved) say(saved.error().text());
     if (!ran && (saved || ran.error().message != saved.error().message)) say(ran.error().text());
