@@ -35,12 +35,25 @@ bool enters_allocator(const place& entry) {
          name.starts_with("operator delete");
 }
 
+// Such functions of Go's runtime have no package in their names.
+bool is_go_assembly(const place& where) {
+  constexpr std::string_view names[] = {"gogo",          "gosave_systemstack_switch",
+                                        "setg_gcc",      "callRet",
+                                        "aeshashbody",   "cmpbody",
+                                        "countbody",     "indexbody",
+                                        "indexbytebody", "memeqbody",
+                                        "gcWriteBarrier"};
+  return where.function && std::ranges::count(names, where.function->name) > 0;
+}
+
 // The runtime's own branches depend on alignment and on lazy binding. A static program holds the C
 // library's string functions itself, as each Go program does its runtime.
 bool counts_as_runtime(const place& where) {
   if (where.is_runtime()) return true;
   const std::string_view name = where.function ? std::string_view(where.function->name) : "";
-  return name.starts_with("__mem") || name.starts_with("__str") || name.starts_with("runtime.");
+  return name.starts_with("__mem") || name.starts_with("__str") || name.starts_with("runtime.") ||
+         name.starts_with("runtime/") || name.starts_with("internal/bytealg.") ||
+         is_go_assembly(where);
 }
 
 // Gives the same number to the same code, or the same branch, in both runs.
@@ -90,8 +103,27 @@ class path_observer : public call_observer {
     if (allocator_depth_ == stack.size()) allocator_depth_ = 0;
   }
   void on_branch(call_stack /*stack*/, const resolved_branch& taken) final {
-    if (allocator_depth_ == 0 && !facts_of(*taken.from).is_runtime) on_step(line_start_, taken);
-    line_start_ = taken.to;
+    const place* start = std::exchange(line_start_, taken.to);
+    const bool is_runtime = facts_of(*taken.from).is_runtime;
+    const bool was_resumed = std::exchange(has_come_from_runtime_,
+                                           is_runtime && taken.kind == branch_kind::indirect_jump);
+    if (allocator_depth_ != 0 || is_runtime) return;
+    const bool starts_again = was_resumed && taken.kind == branch_kind::jump &&
+                              taken.to->is_function_entry() &&
+                              taken.to->function == taken.from->function;
+    // Go grows a stack, or preempts a goroutine, by a detour of three branches from a function's
+    // start: out to a call of the runtime, and back.
+    if (facts_of(*taken.to).grows_go_stack) {
+      held_back_.reset();
+    } else if (!starts_again) {
+      finish();
+      held_back_ = {start, taken};
+    }
+  }
+  // Passes on the last branch.
+  void finish() {
+    if (const auto step = std::exchange(held_back_, std::nullopt))
+      on_step(step->first, step->second);
   }
 
  protected:
@@ -99,6 +131,7 @@ class path_observer : public call_observer {
     bool is_known = false;
     bool is_runtime = false;
     bool enters_allocator = false;
+    bool grows_go_stack = false;
     std::uint32_t code_number = 0;  // For the derived class; 0 until it is set.
   };
 
@@ -109,12 +142,15 @@ class path_observer : public call_observer {
     const std::size_t number = known(where).number;
     if (number >= facts_.size()) facts_.resize(2 * number + 1);
     if (!facts_[number].is_known)
-      facts_[number] = {true, counts_as_runtime(where), enters_allocator(where)};
+      facts_[number] = {true, counts_as_runtime(where), enters_allocator(where),
+                        where.function && where.function->name.starts_with("runtime.morestack")};
     return facts_[number];
   }
 
  private:
   std::vector<place_facts> facts_;
+  std::optional<std::pair<const place*, resolved_branch>> held_back_;  // With its line's start.
+  bool has_come_from_runtime_ = false;
   std::size_t allocator_depth_ = 0;  // Of its outermost frame; 0 outside it.
   const place* line_start_ = nullptr;
 };
@@ -176,7 +212,11 @@ run_paths read_paths(const resolver& code, path_numbers& numbers) {
     path_reader reader(numbers, run, path);
     resolver own(code.source(), code);  // Or the places of all processes would pile up.
     walk_calls(own, thread.id, reader);
+    reader.finish();
     whole.replay(reader);
+    // Go starts as many threads of its own as it happens to need.
+    const bool is_runtimes_own = path.steps.empty() && !path.has_wrapped && !path.has_gaps;
+    if (is_runtimes_own && thread.tid != thread.pid) run.threads.pop_back();
   }
   return run;
 }
@@ -251,6 +291,7 @@ class step_finder final : public path_observer {
  public:
   step_finder(resolver& code, thread_id thread, std::size_t wanted) : remaining_(wanted) {
     walk_calls(code, thread, *this);
+    finish();
   }
 
   const place* start = nullptr;
