@@ -118,7 +118,8 @@ std::vector<std::uint64_t> location_search::find_function(code_module& module) {
   const bool wants_plt = text_.ends_with("@plt");
   // Or "write" would also stand for std::ostream::write in any C++ program.
   name_pattern::fit best = module.is_runtime && !name_.has_scope() ? whole : without_scope;
-  std::vector<std::uint64_t> found;
+  std::vector<const elf_symbol*> found;
+  std::set<std::string_view> chosen_at_load;
   for (const elf_symbol& symbol : module.functions().symbols()) {
     if ((symbol.origin == function_origin::plt_entry) != wants_plt) continue;
     if (is_linkers_own_copy(module, symbol)) continue;
@@ -129,15 +130,20 @@ std::vector<std::uint64_t> location_search::find_function(code_module& module) {
       obstacle_ =
           fmt::format("{} chooses among several versions of it as it is loaded", module.name);
       way_around_ = fmt::format("name one of those, or {}@plt", symbol.name);
+      chosen_at_load.insert(symbol.name);
       continue;
     }
     // Nothing calls a part that was split off.
     const function_info* function = module.functions().find(symbol.start);
     if (function && function->whole != function && symbol.name != text_) continue;
     if (fit > std::exchange(best, fit)) found.clear();
-    found.push_back(symbol.start);
+    found.push_back(&symbol);
   }
-  return found;
+  // Beside those, the C library has a plain memcpy, which only very old programs get.
+  std::vector<std::uint64_t> starts;
+  for (const elf_symbol* symbol : found)
+    if (!chosen_at_load.contains(symbol->name)) starts.push_back(symbol->start);
+  return starts;
 }
 
 std::vector<std::uint64_t> location_search::find_line(code_module& module) {

@@ -105,6 +105,12 @@ TEST_F(triggers, that_never_matched_are_reported_with_near_names) {
                                Not(HasSubstr("'idle'"))));
 }
 
+TEST_F(triggers, on_a_function_that_the_linker_chooses_say_so) {
+  for (const char* name : {"strlen", "memcpy"})
+    EXPECT_THAT(record_scene({"--snapshot-at", name}, {}).err, HasSubstr("several versions"))
+        << name;
+}
+
 TEST_F(triggers, refuse_options_that_make_no_sense) {
   const std::pair<words, const char*> cases[] = {
       {{"--slower-than", "1ms"}, "needs --snapshot-at"},
