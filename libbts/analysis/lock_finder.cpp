@@ -76,7 +76,14 @@ void release(std::vector<open_lock>& open, wait_kind kind, std::optional<std::ui
     found = std::find_if(open.rbegin(), open.rend(), [&](const open_lock& each) {
       return each.kind == kind && !(address && each.address);
     });
-  if (found != open.rend()) open.erase(std::next(found).base());
+  if (found == open.rend()) return;
+  // A function that holds two locks may let go of the first, as it walks a list hand over hand.
+  for (open_lock& each : open) {
+    if (&each != &*found && !found->address && !each.address && each.kind == kind && each.site.at &&
+        found->site.at && each.site.at->function == found->site.at->function)
+      each.other_site = found->site;
+  }
+  open.erase(std::next(found).base());
 }
 
 struct function_code {
@@ -240,10 +247,13 @@ std::vector<std::shared_ptr<const lock_site>> lock_finder::find(const thread_wai
       site.is_certain = true;
       return {std::make_shared<const lock_site>(site)};
     }
-    for (const open_lock& each : *locks)
-      if (!each.address && each.kind == wait.kind && sites.size() < most_lock_sites &&
-          std::ranges::count(sites, each.site.at, &lock_site::at) == 0)
-        sites.push_back(each.site);
+    for (const open_lock& each : *locks) {
+      if (each.address || each.kind != wait.kind) continue;
+      for (const lock_site& site : {each.site, each.other_site})
+        if (site.at && sites.size() < most_lock_sites &&
+            std::ranges::count(sites, site.at, &lock_site::at) == 0)
+          sites.push_back(site);
+    }
     if (has_whole_history_ && !sites.empty()) break;
   }
   std::vector<std::shared_ptr<const lock_site>> found;

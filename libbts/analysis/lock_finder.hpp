@@ -23,6 +23,7 @@ class lock_finder {
     lock_site site;
     wait_kind kind = wait_kind::mutex;
     std::optional<std::uint64_t> address;  // If the code names it.
+    lock_site other_site;  // Where the lock was taken if this one is that which was released.
   };
 
  private:

@@ -145,14 +145,18 @@ void read_futex(const blocking_call& call, unwound_frames frames, wait_reading& 
   // A thread that leaves pthread_cond_wait takes the mutex again.
   const bool may_be_mutex = name.empty() || name == "pthread_mutex_" || name == "pthread_cond_";
   const bool is_mutex = name == "pthread_mutex_";
+  // When a process is killed, the kernel takes a robust mutex from its holder, whom the C library's
+  // own field still names.
+  const bool has_owner_died = (words[0] & FUTEX_OWNER_DIED) != 0;
   if (command == FUTEX_LOCK_PI || command == FUTEX_LOCK_PI2)
-    set_owner(words[0] & FUTEX_TID_MASK, wait_kind::mutex, true);
+    set_owner(has_owner_died ? words[2] : words[0] & FUTEX_TID_MASK, wait_kind::mutex, true);
   else if (name == "pthread_rwlock_")
     set_owner(words[call.arguments[0] % 8 == 0 ? 4 : 3], wait_kind::rwlock, true);
   else if (name.empty() && found.is_shared && command == FUTEX_WAIT_BITSET &&
            expected <= FUTEX_TID_MASK && (words[0] == expected || words[0] == 0))
     set_owner(expected, wait_kind::join, false);
-  else if (may_be_mutex && words[0] == expected && (expected & FUTEX_WAITERS) != 0)
+  else if (may_be_mutex && (words[0] == expected || has_owner_died) &&
+           (expected & FUTEX_WAITERS) != 0)
     set_owner(expected & FUTEX_TID_MASK, wait_kind::mutex, is_mutex);
   else if (may_be_mutex && words[0] == expected && expected == 2)
     set_owner(words[2], wait_kind::mutex, is_mutex);

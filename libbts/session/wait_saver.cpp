@@ -53,10 +53,16 @@ void save_wait(const traced_thread& thread, saved_stack& stack) {
   const long result = syscall_result(stack.regs, stack.is_32_bit);
   // A thread that was stopped on its way in has ENOSYS there for as long as it sleeps.
   const bool is_unfinished = asks_for_restart(result) || result == -EINTR || result == -ENOSYS;
-  // As a process dies, the end of one thread may wake another that joins it.
-  const bool may_be_woken_by_death = stack.occasion == stack_occasion::exit && result == 0 &&
-                                     system_call_name(number, stack.is_32_bit) == "futex" &&
-                                     (call.arguments[1] & FUTEX_CMD_MASK) == FUTEX_WAIT_BITSET;
+  // As a process dies, the end of one thread may wake another that joins it, or that waits for a
+  // robust mutex of its.
+  const auto has_owner_died = [&] {
+    return thread.space->memory.read_value<std::uint32_t>(call.arguments[0]).value_or(0) &
+           FUTEX_OWNER_DIED;
+  };
+  const bool may_be_woken_by_death =
+      stack.occasion == stack_occasion::exit && result == 0 &&
+      system_call_name(number, stack.is_32_bit) == "futex" &&
+      ((call.arguments[1] & FUTEX_CMD_MASK) == FUTEX_WAIT_BITSET || has_owner_died());
   if (is_in_call && (is_unfinished || may_be_woken_by_death)) keep_call(thread, call, stack);
 }
 

@@ -100,7 +100,16 @@ case_kinds_of_mutex() {
     view report
     expect_early '^A deadlock of 2 threads'
     expect "holds it, and .*took it in transfer \\($(at hangs.cpp transfer_takes)\\), [0-9]"
+    cp killed trace
+    view report
+    expect_early '^A deadlock of 2 threads'
   done
+}
+
+case_locks_released_out_of_order() {
+  snapshot_of_hang "$programs/hangs" hands
+  view report
+  expect "probably took it in .*walk_hand_over_hand \\($(at hangs.cpp second_hand)\\)"
 }
 
 case_a_timeout_is_no_deadlock() {

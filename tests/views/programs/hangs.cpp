@@ -60,6 +60,15 @@ KEPT void transfer(pthread_mutex_t* from, pthread_mutex_t* to, const timespec* d
   sink = 3;
 }
 
+KEPT void walk_hand_over_hand(pthread_mutex_t* locks) {
+  pthread_mutex_lock(&locks[0]);
+  pthread_mutex_lock(&locks[1]); /* at: second_hand */
+  pthread_mutex_unlock(&locks[0]);
+  work();
+  pthread_mutex_lock(&locks[2]);
+  sink = 5;
+}
+
 KEPT void write_table() {
   pthread_rwlock_wrlock(&table); /* at: table_taken */
   work();
@@ -181,6 +190,10 @@ int main(int count, char** arguments) {
   } else if (way == "exited") {
     std::thread(forget_to_unlock).join();
     accounts.lock();
+  } else if (way == "hands") {
+    auto* locks = new pthread_mutex_t[3]();
+    std::thread other(walk_hand_over_hand, locks);
+    transfer(&locks[2], &locks[1], nullptr);
   } else if (way == "many") {
     wait_in_many_ways();
   } else {
