@@ -217,11 +217,25 @@ void explain_end(findings& found, const signal_delivered* signal) {
     found.kind = cause_kind::panic;
   }
   if (found.kind >= cause_kind::abort) go_back_to_announcement(found);
+  if (found.kind == cause_kind::uncaught_exception) add_earlier_throw(found);
   if (found.kind == cause_kind::stack_protector)
     add_expected_caller(found, clue_role::expected_caller, found.frames);
   add_culprit(found, found.machinery.size() > handler_frames ? &found.machinery.back() : nullptr);
   if (found.kind == cause_kind::panic && !find_own_frame(*found.code, found.frames))
     add_printed_culprit(found);
+}
+
+// The trace as of a fault or an announcement, if the records kept for that reach `sequence`.
+std::unique_ptr<trace> trace_holding(const trace& source, thread_id thread,
+                                     sequence_number sequence) {
+  const auto holds_it = [&](const std::unique_ptr<trace>& then) {
+    const sequence_range held = then ? then->records(thread).range() : sequence_range();
+    return then && held.oldest <= sequence && sequence <= held.total;
+  };
+  if (auto then = trace_at_announcement(source, thread); holds_it(then)) return then;
+  for (const auto& fault : handled_faults(source, thread))
+    if (auto then = trace_at_fault(source, *fault); holds_it(then)) return then;
+  return nullptr;
 }
 
 bool begins_with_thread(const findings& found) {
@@ -344,7 +358,10 @@ diagnosis diagnosis::of(resolver& code, thread_id thread, const signal_delivered
 diagnosis diagnosis::at(resolver& code, thread_id thread, sequence_number sequence) {
   auto found = std::make_unique<findings>(code, thread);
   found->end = nullptr;
-  found->take_stack(backtrace::at(code, thread, sequence));
+  if (sequence < found->steps.range().oldest)
+    if (auto then = trace_holding(code.source(), thread, sequence))
+      found->go_back_to(std::move(then));
+  found->take_stack(backtrace::at(*found->code, thread, sequence));
   // A backtrace has the thread at its next branch. After a call, it is still at the entry.
   if (!found->frames.empty())
     if (backtrace_frame& innermost = found->frames.front();

@@ -14,6 +14,24 @@ namespace {
 constexpr int rust_panic_status = 101;
 // Enough for a return thunk, and for the C library's code between main and exit.
 constexpr std::uint64_t main_return_reach = 8;
+// Enough to print an error.
+constexpr std::uint64_t rust_main_return_reach = 1 << 16;
+
+// Rust's `main` is the compiler's. The program's own has returned a while before it.
+std::optional<resolved_branch> find_rust_main_return(const diagnosis::findings& found) {
+  const history records = found.steps.records().last(rust_main_return_reach);
+  bool is_rust = false;
+  for (auto next = records.begin(); next != records.end(); ++next) {
+    const std::optional<branch> recorded = (*next).as_branch();
+    if (!recorded) continue;
+    const resolved_branch taken = found.code->resolve(found.thread.id, next.sequence(), *recorded);
+    const std::string_view name = name_at(*taken.from);
+    is_rust |= name.starts_with("std::rt::lang_start");
+    if (!is_rust && next - records.begin() > std::ptrdiff_t{main_return_reach}) break;
+    if (is_rust && name.ends_with("::main")) return taken;
+  }
+  return std::nullopt;
+}
 
 // The C library calls exit right after main has returned to it.
 void add_main_return(diagnosis::findings& found) {
@@ -27,9 +45,14 @@ void add_main_return(diagnosis::findings& found) {
     has_seen_return |= taken.kind == branch_kind::ret;
     if (!has_seen_return || taken.from->is_thunk()) continue;
     returned.at = taken.from;
-    returned.inline_depth = own_inline_depth(*found.code, *taken.from).value_or(0);
     returned.sequence = taken.sequence;
   }
+  if (const std::optional<resolved_branch> own = find_rust_main_return(found)) {
+    returned.at = own->from;
+    returned.sequence = own->sequence;
+    found.end_steps_at(own->sequence + 1);
+  }
+  if (returned.at) returned.inline_depth = own_inline_depth(*found.code, *returned.at).value_or(0);
   found.add(returned);
 }
 
@@ -37,6 +60,12 @@ void add_main_return(diagnosis::findings& found) {
 bool is_uncaught_panic(const diagnosis::findings& found, frame_span at_throw) {
   return WEXITSTATUS(found.end->wait_status) == rust_panic_status && !at_throw.empty() &&
          failure_announced_by(*at_throw.front().at) == cause_kind::panic;
+}
+
+void add_thrower(diagnosis::findings& found, frame_span at_throw, sequence_number thrown) {
+  clue thrower = find_own_place(*found.code, clue_role::thrower, at_throw);
+  thrower.sequence = thrower.sequence.value_or(thrown);
+  found.add(thrower);
 }
 
 // True if the exception is the cause.
@@ -51,9 +80,7 @@ bool add_last_exception(diagnosis::findings& found) {
       found.end_steps_at(*thrown + 1);
       return true;
     }
-    clue thrower = find_own_place(code, clue_role::thrower, stack);
-    thrower.sequence = thrower.sequence.value_or(*thrown);
-    found.add(thrower);
+    add_thrower(found, stack, *thrown);
     records = records.slice({*thrown, records.range().total});
   }
   if (const auto caught = find_last_entry(code, thread, records, catches_exception))
@@ -75,6 +102,14 @@ void add_failed_calls(diagnosis::findings& found) {
 }
 
 }  // namespace
+
+void add_earlier_throw(diagnosis::findings& found) {
+  const auto throws = [](const backtrace_frame& frame) { return throws_exception(*frame.at); };
+  if (std::ranges::any_of(found.machinery, throws)) return;
+  const history records = found.steps.records().last(diagnosis_horizon);
+  if (const auto thrown = find_last_entry(*found.code, found.thread.id, records, throws_exception))
+    add_thrower(found, recent_frames(*found.code, found.thread.id, *thrown + 1), *thrown);
+}
 
 bool explain_exit(diagnosis::findings& found) {
   if (add_last_exception(found)) return true;

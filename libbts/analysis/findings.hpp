@@ -107,6 +107,9 @@ void explain_stray_return(diagnosis::findings& found);
 // the stack and the steps of that, and returns true.
 bool explain_exit(diagnosis::findings& found);
 
+// For an exception that ended the program only after it had left the function that threw it.
+void add_earlier_throw(diagnosis::findings& found);
+
 // In run_diagnosis.cpp.
 
 // The newest record of `records` that enters a function for which `is_wanted` holds.

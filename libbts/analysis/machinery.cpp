@@ -73,7 +73,8 @@ std::string_view name_at(const place& where) {
 cause_kind failure_announced_by(const place& where) {
   const std::string_view name = name_at(where);
   if (is_listed(name, {"__asan_report_*", "__asan::Report*", "__ubsan_handle_*", "__msan_warning*",
-                       "__sanitizer::Die", "__sanitizer::Abort", "__sanitizer::internal__exit"}))
+                       "__tsan::ReportRace", "__tsan::OutputReport", "__sanitizer::Die",
+                       "__sanitizer::Abort", "__sanitizer::internal__exit"}))
     return cause_kind::sanitizer;
   if (is_listed(name, {"core::panicking::*", "std::panicking::begin_panic*",
                        "std::panicking::rust_panic*", "rust_begin_unwind", "rust_panic",

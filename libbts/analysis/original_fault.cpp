@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: MIT
 #include "analysis/original_fault.hpp"
 
+#include <sys/wait.h>
+
 #include <algorithm>
 #include <utility>
 
@@ -58,6 +60,11 @@ class fault_finder {
     const frame_list& frames = found_.frames;
     for (std::size_t index = frames.size(); index-- > 0;)
       if (handles(index, fault)) return end_of_chain(index);
+    // The thread was killed between the handler's return and the kernel's.
+    if (fault.outcome == handler_outcome::running && has_died_of(fault) && !fatal_ &&
+        &fault == faults_.back().get() && !frames.empty() &&
+        (name_at(*frames[0].at) == "__restore_rt" || frames[0].at->address == fault.signal.pc))
+      return 0;
     // Go's last words name the instruction, if its panic was a fault's.
     if (fault.outcome == handler_outcome::redirected && fault.stack &&
         is_newest_redirected(fault) &&
@@ -72,10 +79,18 @@ class fault_finder {
     return std::nullopt;
   }
 
-  // The handler has put the default action back, and returned to the same instruction.
+  // The handler has put the default action back, and returned to the same instruction. If it has
+  // also sent the signal to the whole process, that may have struck through another thread first.
   [[nodiscard]] bool comes_again(const handled_fault& fault) const {
-    return fatal_ && fatal_->sequence == fault.returned_at &&
+    if (!fatal_) return fault.returned_at == found_.steps.range().total && has_died_of(fault);
+    return fatal_->sequence == fault.returned_at &&
            std::get<signal_delivered>(fatal_->what).pc == fault.signal.pc;
+  }
+
+  [[nodiscard]] bool has_died_of(const handled_fault& fault) const {
+    const thread_ended* end = found_.end;
+    return end && !end->detached && WIFSIGNALED(end->wait_status) &&
+           WTERMSIG(end->wait_status) == fault.signal.number;
   }
 
   [[nodiscard]] bool handles(std::size_t index, const handled_fault& fault) const {

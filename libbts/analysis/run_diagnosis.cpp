@@ -12,6 +12,7 @@
 
 #include "analysis/findings.hpp"
 #include "analysis/resolver_state.hpp"
+#include "symbols/name_pattern.hpp"
 
 namespace bts {
 namespace {
@@ -27,9 +28,11 @@ struct process_threads {
   bool has_failed = false;
 };
 
+// Or has done nothing since the handler returned.
 bool is_handling_fault(const trace& source, thread_id thread) {
-  return std::ranges::any_of(handled_faults(source, thread), [](const auto& fault) {
-    return fault->outcome == handler_outcome::running;
+  return std::ranges::any_of(handled_faults(source, thread), [&](const auto& fault) {
+    return fault->outcome == handler_outcome::running ||
+           fault->returned_at == source.records(thread).range().total;
   });
 }
 
@@ -182,8 +185,15 @@ std::optional<sequence_number> find_last_entry(resolver& code, thread_id thread,
 
 std::optional<sequence_number> find_last_call(resolver& code, thread_id thread,
                                               std::string_view pattern) {
-  return find_last_entry(code, thread, code.source().records(thread), [&](const place& entry) {
+  const history records = code.source().records(thread);
+  const auto call = find_last_entry(code, thread, records, [&](const place& entry) {
     return names_function(pattern, *entry.function);
+  });
+  if (call) return call;
+  const name_pattern in_any_scope(pattern);
+  return find_last_entry(code, thread, records, [&](const place& entry) {
+    return entry.function->whole == entry.function &&
+           in_any_scope.compare(entry.function->symbol) != name_pattern::fit::none;
   });
 }
 

@@ -11,6 +11,7 @@
 #include "analysis/code_reader.hpp"
 #include "analysis/frame_rules.hpp"
 #include "analysis/resolver_state.hpp"
+#include "x86/registers.hpp"
 
 namespace bts {
 namespace {
@@ -68,7 +69,13 @@ class stack_unwinder {
       out.frames.push_back({frame.regs.pc, &at, false, frame.is_guessed});
       const found_rule& found = rule_for(at);
       out.is_complete = found.is_outermost;
-      if (out.is_complete || found.switches_stacks) break;
+      if (out.is_complete) break;
+      if (found.switches_stacks) {
+        const std::optional<cursor> caller = goroutine_behind(frame, at);
+        if (!caller) break;
+        frame = *caller;
+        continue;
+      }
       if (auto struck = through_signal_frame(frame.regs)) {  // Stopped in the trampoline itself.
         frame = {*struck, true};
         continue;
@@ -83,6 +90,25 @@ class stack_unwinder {
       }
     }
     return out;
+  }
+
+  // Go's call frame information leaves the frame pointer as it was in the innermost frame. Its
+  // chain runs up the system stack, and then on in the goroutine. The other switches leave the
+  // goroutine.
+  std::optional<cursor> goroutine_behind(cursor frame, const place& at) {
+    if (!at.function->name.starts_with("runtime.systemstack")) return std::nullopt;
+    const std::uint64_t word = frame.regs.word_size();
+    const std::uint64_t top = frame.regs.stack_pointer().value_or(0);
+    std::uint64_t link = frame.regs.frame_pointer().value_or(0);
+    for (std::uint64_t floor = stack_pointer(stack_.regs); link >= floor && link < top;) {
+      floor = link + word;
+      link = read_(link);
+    }
+    cursor caller{frame.regs, false, true};
+    caller.regs.pc = read_(link + word);
+    caller.regs.stack_pointer() = link + 2 * word;
+    caller.regs.frame_pointer() = read_(link);
+    return locate(caller.regs.pc).mapping ? std::optional(caller) : std::nullopt;
   }
 
   std::optional<frame_registers> through_signal_frame(frame_registers& regs) {

@@ -43,6 +43,7 @@ class stack_reader {
       if (is_in_area(starts[next].stack_pointer)) continue;
       areas_.push_back(read_area(starts[next]));
       find_signal_frames(areas_.back(), starts);
+      follow_frames_out(areas_.back(), starts[next].frame_pointer, starts);
     }
 
     // Above the outermost frame lie only arguments and the environment.
@@ -158,6 +159,25 @@ class stack_reader {
   [[nodiscard]] bool is_whole_stack(const address_range& mapping) const {
     return (writable_ && mapping.start == writable_->back().start) ||
            mapping.end - thread_pointer(stack_.regs) <= max_descriptor_bytes;
+  }
+
+  // Frame pointers may lead on to another stack, as from Go's system stack to the goroutine that it
+  // works for.
+  void follow_frames_out(const area& part, std::uint64_t frame_pointer,
+                         std::vector<stack_start>& starts) {
+    bool has_chain = false;
+    for (std::uint64_t floor = part.start;
+         frame_pointer >= floor && frame_pointer + word_size_ < end_of(part);) {
+      const std::size_t index = (frame_pointer - part.start) / word_size_;
+      if (!is_code(part.words[index + 1])) return;
+      has_chain = true;
+      floor = frame_pointer + word_size_;
+      frame_pointer = part.words[index];
+    }
+    if (!has_chain || stack_.is_32_bit || frame_pointer < page_size || is_in_area(frame_pointer))
+      return;
+    if (is_code(space_.memory.read_value<std::uint64_t>(frame_pointer + word_size_).value_or(0)))
+      starts.push_back({frame_pointer, frame_pointer});
   }
 
   // The program counter of a signal frame is kept even if it is wild, as after a bad call.

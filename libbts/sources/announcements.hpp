@@ -20,6 +20,7 @@ inline constexpr std::string_view announcements[] = {
     "----- Native",                    // Node, before "stack trace"
     "\n\n=== REDIS BUG REPORT START",  // Redis
     "=================================================================\n",  // AddressSanitizer
+    "WARNING: ThreadSanitizer",                                             // ThreadSanitizer
 };
 
 inline bool is_announcement(std::span<const std::uint8_t> output) {

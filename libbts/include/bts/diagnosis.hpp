@@ -109,7 +109,8 @@ class BTS_API diagnosis {
   static diagnosis of(resolver& code, thread_id thread);
   // For a thread of a session that is stopped for a signal which it has not been given yet.
   static diagnosis of(resolver& code, thread_id thread, const signal_delivered& pending);
-  // Where the thread was just before record `sequence`. The kind is `none`.
+  // Where the thread was just before record `sequence`. The kind is `none`. If the ring has lost
+  // that record, a copy in the evidence may still have it; if not, the stack is empty.
   static diagnosis at(resolver& code, thread_id thread, sequence_number sequence);
 
   diagnosis(diagnosis&&) noexcept;
@@ -158,7 +159,8 @@ class BTS_API diagnosis {
 // those of other processes, and then the threads that exited for it, were killed or ran on.
 BTS_API std::vector<diagnosis> diagnose_run(resolver& code, pid_t first_process);
 
-// The last record with which the thread entered a function. `pattern` is as for names_function().
+// The last record with which the thread entered a function. `pattern` is as for names_function();
+// if nothing fits it so, it may also lack the outer scopes, as "area" for "shape::area".
 BTS_API std::optional<sequence_number> find_last_call(resolver& code, thread_id thread,
                                                       std::string_view pattern);
 // Whether `pattern`, a whole name or one with wildcards, fits the function's name, signature or

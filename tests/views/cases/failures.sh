@@ -48,6 +48,20 @@ case_handler_that_outlasts_the_ring() {
   expect_stack_of_gdb "$programs/failures" handler
 }
 
+# The signal may strike any thread, at any point of the handler's return.
+case_handler_that_signals_the_whole_process() {
+  for _ in {1..10}; do
+    failure 139 worker
+    expect_early "NULL pointer, in store $(line_of store)"
+    refute 'pthread_join'
+  done
+}
+
+case_exception_that_meets_noexcept() {
+  failure 134 noexcept
+  expect_early "port $(line_of throw)"
+}
+
 case_double_free() {
   failure 134 free
   expect_early "free_twice $(line_of free) called free"
@@ -132,4 +146,27 @@ case_at_output() {
   view report --at-output 'giving up'
   expect_early "open_settings $(line_of 'second complaint') called f"
   refused 'not in the output' --at-output 'never said'
+}
+
+case_at_output_from_before_the_ring() {
+  failure 139 words
+  view report --at-output 'about to crash'
+  expect_early "complain_then_crash $(line_of 'last words') called f"
+
+  failure 0 busy
+  refused 'by thread [0-9]+ \(failures\) .* records before its last.*--last 2048k' --at-output starting
+  record 0 --last 2048k -- "$programs/failures" busy
+  view report --at-output starting
+  expect_early 'main \(failures.cpp:[0-9]+\) called f'
+}
+
+case_at_a_name_without_its_scope() {
+  record 139 --last 2M -- "$programs/failures" words
+  view report --at complain_then_crash
+  expect '#0 +store_front::complain_then_crash'
+}
+
+case_report_under_a_low_stack_limit() {
+  (ulimit -s 128 && failure 4 open)
+  expect "open_settings $(line_of exit)"
 }

@@ -107,6 +107,18 @@ case_go() {
   record 2 --last 1000 -- ./whole panic
   expect '^ +[0-9]+ +call +main.work .*-> runtime.gopanic' err
   expect '#1 +main.worker' err
+  # The panic ends on the system stack, and the callers are on the goroutine's.
+  record 2 --last 10 --no-output -- ./whole index
+  expect "#0 +main.work +$(at panics.go index)" err
+  expect '#1 +main.worker' err
+
+  # When its stack grows, and how many threads the runtime starts, is no difference.
+  record 0 --all -- ./whole alone
+  mv trace first
+  record 0 --all -- ./whole alone
+  btstrace diff first trace >out || true
+  refute 'part at (gogo|gosave|main\.descend)'
+  refute '^Only .* has thread'
 
   # The deepest goroutine has some 25 frames, and the runtime a dozen above them.
   record 0 --all -- ./whole none
@@ -142,6 +154,9 @@ case_rust() {
   RUST_BACKTRACE=1 crash_under 3 ./unwinds survive
   expect_early "panics::main \($(at panics.rs exit)\) called"
   refute 'panicked'
+  /usr/bin/rustc -g "$here/programs/fails.rs" -o fails
+  crash_under 1 ./fails
+  expect_early 'fails::main \(fails.rs:[0-9]+\) returned that status'
   # With no output, there is no telling when a panic begins.
   RUST_BACKTRACE=1 record 134 --no-output -- ./aborts index
   expect 'no longer in the ring' err
@@ -158,4 +173,11 @@ case_sanitizers() {
   crash_under 1 ./program null
   expect_early "through a NULL pointer, in misbehave \($(at sanitized.c null)\)"
   expect_stack_of_gdb ./program null
+}
+
+case_thread_sanitizer() {
+  gcc -O1 -g -fsanitize=thread "$here/programs/racing.c" -o program
+  # It can't cope with as much address randomisation as newer kernels have.
+  crash_under 66 setarch -R ./program
+  expect_early "a sanitizer found an error in write_second \\($(at racing.c race)\\)"
 }

@@ -55,6 +55,27 @@ APART void log_and_die(int number) {
   kill(getpid(), number);
 }
 
+APART void die_at_once(int number) {
+  signal(number, SIG_DFL);
+  kill(getpid(), number);
+}
+
+APART int parse_long_text() {
+  return port(std::string(100, 'x'));  // The string has to be destroyed on the way out.
+}
+
+APART int promise_not_to_throw() noexcept {
+  return parse_long_text();
+}
+
+namespace store_front {
+APART void complain_then_crash() {
+  fputs("about to crash\n", stderr); /* at: last words */
+  signal(SIGSEGV, log_and_die);
+  store();
+}
+}  // namespace store_front
+
 APART void recover(int) {
   siglongjmp(recovery, 1);
 }
@@ -115,6 +136,10 @@ int main(int argc, char** argv) {
   if (way == "free") free_twice();
   if (way == "recursion") ping(100);
   if (way == "handler" && signal(SIGSEGV, log_and_die) != SIG_ERR) store(); /* at: store call */
+  if (way == "worker" && signal(SIGSEGV, die_at_once) != SIG_ERR) std::thread(store).join();
+  if (way == "noexcept") return promise_not_to_throw();
+  if (way == "words") store_front::complain_then_crash();
+  if (way == "busy" && fputs("starting\n", stderr) >= 0) work_long();
   if (way == "server")
     std::thread([] { serve_requests(std::map<std::string, std::vector<int>>()); }).join();
   return 0;

@@ -38,6 +38,10 @@ func worker(index int, done chan int) {
 }
 
 func main() {
+	if os.Args[1] == "alone" {
+		descend(200)
+		return
+	}
 	done := make(chan int)
 	for index := 0; index < 200; index++ {
 		go worker(index, done)

@@ -1,10 +1,12 @@
 // SPDX-License-Identifier: MIT
 #include <algorithm>
+#include <bit>
 #include <charconv>
 
 #include <fmt/core.h>
 
 #include <bts/escape.hpp>
+#include <bts/recording.hpp>
 
 #include "messages.hpp"
 #include "views/report.hpp"
@@ -68,12 +70,20 @@ result<report> report_at_output(const view_context& view, const std::string& tex
   if (!piece)
     return error{error_code::not_found, "'" + text + "' is not in the output that the trace holds",
                  "it holds only the last of standard output and standard error"};
-  if (piece->sequence < view.file.records(piece->thread).range().oldest)
-    return error{error_code::not_found, "'" + text + "' was written before the history begins",
-                 std::string(keep_more)};
-  return report_at(view, piece->thread, piece->sequence,
-                   fmt::format("as of the write of '{}' to standard {}", printable(text),
-                               piece->descriptor == 1 ? "output" : "error"));
+  report found = report_at(view, piece->thread, piece->sequence,
+                           fmt::format("as of the write of '{}' to standard {}", printable(text),
+                                       piece->descriptor == 1 ? "output" : "error"));
+  const diagnosis& then = found.threads.front();
+  const sequence_range held = view.file.records(piece->thread).range();
+  if (piece->sequence >= held.oldest || !then.stack().empty()) return found;
+  const std::uint64_t age = held.total - piece->sequence;
+  return error{error_code::not_found,
+               fmt::format("'{}' was written before the history begins, by thread {} ({}) of "
+                           "process {}, {} records before its last",
+                           text, then.thread().tid, then.thread().name, then.thread().pid, age),
+               age < max_ring_records / 2
+                   ? fmt::format("'record --last {}k' keeps enough", std::bit_ceil(age / 1024 + 64))
+                   : "'record --all' keeps enough"};
 }
 
 class report_command final : public view_command {
