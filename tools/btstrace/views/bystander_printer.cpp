@@ -54,7 +54,11 @@ void print_bystanders(const report& found, std::uint64_t rows, output& out) {
     out.line("  " + thread_text(other->thread) + " " + doing_text(*other, wait) +
              position_text(*other->position));
     const bool has_steps = ++shown <= most_bystanders_with_steps && rows > 0;
-    if (other->call || wait) continue;
+    // One that has only just gone to sleep may have done the harm first.
+    constexpr std::uint64_t recent_ns = 250'000'000;
+    const bool was_at_work =
+        other->call && other->time_in_call_ns < recent_ns && !other->last_called.empty();
+    if ((other->call || wait) && !was_at_work) continue;
     std::string callees;
     for (const place* entry : other->last_called)
       callees += (callees.empty() ? "" : ", ") + function_text(*entry);
