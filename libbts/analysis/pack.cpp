@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <filesystem>
 #include <new>
 #include <set>
 
@@ -20,6 +21,7 @@ namespace {
 constexpr std::uint64_t max_kept_file_size = std::uint64_t{256} << 20;
 constexpr std::uint64_t max_kept_bytes = std::uint64_t{1} << 30;
 constexpr std::size_t max_open_binaries = 16;
+constexpr std::size_t max_watched_binaries = 32;
 
 // The recorder would go on writing to the file that was replaced.
 result<void> refuse_live_trace(const std::string& path) {
@@ -95,18 +97,34 @@ class binary_keeper::implementation {
 
   void note(pid_t pid, const code_mapping& mapping) {
     if (!has_identity(mapping) || !noted_.insert(binary_key(mapping)).second) return;
-    if (open_same_build(mapping.path, mapping)) return;
+    if (unique_fd file = open_same_build(mapping.path, mapping))
+      return watch(mapping, std::move(file));
     if (unique_fd file = open_through_process(pid, mapping))
       open_.emplace_back(mapping, std::move(file));
     if (open_.size() == max_open_binaries) write_open_files();
   }
 
   std::vector<std::string> save() {
+    for (auto& each : std::exchange(watched_, {}))
+      (open_same_build(each.first.path, each.first) ? watched_ : open_).push_back(std::move(each));
     write_open_files();
     return std::exchange(losses_, {});
   }
 
  private:
+  // A program that is built in the folder for temporary files, as `go test` does it, is often gone
+  // by the end. No file is held on another file system, which the program might want to unmount.
+  void watch(const code_mapping& mapping, unique_fd file) {
+    std::error_code unknown;
+    const std::filesystem::path folder = std::filesystem::temp_directory_path(unknown) / "";
+    struct stat facts{};
+    if (!mapping.path.starts_with(folder.native()) || stat(folder.c_str(), &facts) != 0 ||
+        version_of(file.get()).device != facts.st_dev)
+      return;
+    if (watched_.size() == max_watched_binaries) watched_.erase(watched_.begin());
+    watched_.emplace_back(mapping, std::move(file));
+  }
+
   void write_open_files() {
     for (const auto& [mapping, file] : std::exchange(open_, {}))
       if (const result<void> written = write(mapping, file.get()); !written)
@@ -139,6 +157,7 @@ class binary_keeper::implementation {
   trace_writer* out_;
   std::set<std::string> noted_;
   std::vector<std::pair<code_mapping, unique_fd>> open_;
+  std::vector<std::pair<code_mapping, unique_fd>> watched_;  // The oldest first.
   std::uint64_t room_ = max_kept_bytes;
   std::vector<std::string> losses_;
 };

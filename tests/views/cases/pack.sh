@@ -101,3 +101,11 @@ case_refusals() {
   expect 'is not a trace file' said
   cmp trace kept
 }
+
+case_temporary_program_that_is_gone_by_the_end() {
+  cp "$programs/failures" passing
+  TMPDIR=$PWD record 0 -- sh -c './passing handler; rm passing'
+  view report
+  expect_early "NULL pointer, in store \\($(at failures.cpp store)\\)"
+  view verify --strict
+}
