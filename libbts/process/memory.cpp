@@ -42,6 +42,12 @@ int process_memory::descriptor() const {
   return file_.get();
 }
 
+// An address that is not mapped gives an error, and a space that is gone the end of the file.
+bool process_memory::is_in_use() const {
+  std::uint8_t byte = 0;
+  return pread(descriptor(), &byte, 1, 0) != 0;
+}
+
 std::span<std::uint8_t> process_memory::read(std::uint64_t address,
                                              std::span<std::uint8_t> out) const {
   const ssize_t count = pread(descriptor(), out.data(), out.size(), static_cast<off_t>(address));

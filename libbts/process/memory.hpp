@@ -21,6 +21,8 @@ class process_memory {
   // Until this succeeds, nothing can be read or written.
   result<void> open(pid_t tid);
   [[nodiscard]] bool is_open() const { return static_cast<bool>(file_); }
+  // False once no thread has the address space that it was opened for, as after an exec.
+  [[nodiscard]] bool is_in_use() const;
 
   // The threads that the memory can be reached through. Each must be removed before it exits.
   void add_thread(const tracee& thread) { threads_.insert(&thread); }

@@ -228,7 +228,7 @@ void driven_thread::renumber(pid_t tid) {
 bool driven_thread::was_replaced(int wait_status) const {
   if (info.tid != info.pid) return false;
   if (event_of(wait_status) != PTRACE_EVENT_EXEC) {
-    return space && !calls_.may_execute() && !is_in_use(*space);
+    return space && !calls_.may_execute() && !space->memory.is_in_use();
   }
   // If the id has changed hands, the kernel refuses this until the stop has been reaped.
   unsigned long former = 0;

@@ -45,16 +45,10 @@ std::shared_ptr<address_space> open_space(pid_t tid) {
 
 }  // namespace
 
-// An open /proc/PID/mem stays with the space that it was opened for.
-bool is_in_use(const address_space& space) {
-  return space.system_call_instruction == 0 ||
-         space.memory.read_value<std::uint8_t>(space.system_call_instruction);
-}
-
 bool space_pool::join(traced_thread& thread, bool may_create) {
   const std::pair key(gettid(), owner_of_space(thread));
   auto known = spaces_.find(key);
-  if (known == spaces_.end() || !is_in_use(*known->second)) {
+  if (known == spaces_.end() || !known->second->memory.is_in_use()) {
     sweep();
     auto made = may_create ? open_space(thread.task.tid()) : nullptr;
     if (!made) return false;
@@ -80,7 +74,7 @@ void space_pool::forget(pid_t pid) {
 void space_pool::sweep() {
   std::erase_if(spaces_, [](const auto& entry) {
     const address_space& space = *entry.second;
-    return space.threads.empty() && (!space.extension || !is_in_use(space));
+    return space.threads.empty() && (!space.extension || !space.memory.is_in_use());
   });
 }
 

@@ -31,7 +31,4 @@ class space_pool {
   std::map<std::pair<pid_t, pid_t>, std::shared_ptr<address_space>> spaces_;
 };
 
-// Whether any process still has this space.
-bool is_in_use(const address_space& space);
-
 }  // namespace bts::emulation

@@ -17,7 +17,9 @@ void traced_thread::keep_others_native() {
 }
 
 result<std::unique_ptr<injector>> traced_thread::inject() {
-  if (space->system_call_instruction == 0) {
+  // The program may have unmapped the one that we knew: Valgrind does so with the vDSO.
+  using call_code = std::remove_const_t<decltype(system_call_code)>;
+  if (space->memory.read_value<call_code>(space->system_call_instruction) != system_call_code) {
     space->system_call_instruction =
         BTS_TRY(find_system_call_instruction(task.tid(), space->memory));
   }

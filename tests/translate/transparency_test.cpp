@@ -2,10 +2,13 @@
 // The programs in tests/subjects must notice nothing, and their traces must be whole.
 #include <fcntl.h>
 #include <sys/prctl.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
+#include <unistd.h>
 
 #include <gmock/gmock.h>
 
+#include "support/unique_fd.hpp"
 #include "translate/subject_run.hpp"
 
 namespace bts::testing {
@@ -127,9 +130,14 @@ TEST(translation, gets_through_a_restartable_sequence_that_hits_a_new_watchpoint
 }
 
 TEST(translation, does_not_wait_for_a_thread_that_only_the_process_can_wake) {
-  if (geteuid() != 0) GTEST_SKIP() << "userfaultfd needs root";
+  if (!unique_fd(static_cast<int>(syscall(SYS_userfaultfd, 0))))
+    GTEST_SKIP() << "userfaultfd is not allowed";
   expect_whole(run_subject({"stuck_thread"}));
   expect_whole(run_subject({"parent", "1", subject_program("stuck_thread")}));
+}
+
+TEST(translation, goes_on_without_a_vdso) {
+  expect_whole(run_subject({"no_vdso"}));
 }
 
 TEST(translation, finds_a_restartable_sequence_that_is_announced_in_another_region) {
