@@ -126,7 +126,10 @@ cause_kind take_off_machinery(findings& found) {
 // If the runtime's own report has pushed the failure out of the ring: takes the stack and the steps
 // from when that report began, unless it was of another failure.
 void go_back_to_announcement(findings& found) {
-  const std::optional<std::size_t> culprit = find_own_frame(*found.code, found.frames);
+  const bool is_late = std::ranges::any_of(found.machinery, [](const backtrace_frame& frame) {
+    return fails_for_earlier_report(*frame.at);
+  });
+  const auto culprit = find_own_frame(*found.code, is_late ? frame_span() : found.frames);
   if (culprit && !found.steps.records().empty()) return;
   std::unique_ptr<trace> announced = trace_at_announcement(found.code->source(), found.thread.id);
   if (!announced || found.machinery.empty()) return;

@@ -106,9 +106,22 @@ void add_failed_calls(diagnosis::findings& found) {
 void add_earlier_throw(diagnosis::findings& found) {
   const auto throws = [](const backtrace_frame& frame) { return throws_exception(*frame.at); };
   if (std::ranges::any_of(found.machinery, throws)) return;
-  const history records = found.steps.records().last(diagnosis_horizon);
-  if (const auto thrown = find_last_entry(*found.code, found.thread.id, records, throws_exception))
-    add_thrower(found, recent_frames(*found.code, found.thread.id, *thrown + 1), *thrown);
+  history records = found.steps.records().last(diagnosis_horizon);
+  // A destructor on the way may have thrown and caught others.
+  for (std::size_t caught = 0;;) {
+    const auto entered = find_last_entry(
+        *found.code, found.thread.id, records,
+        [](const place& entry) { return throws_exception(entry) || catches_exception(entry); });
+    if (!entered) return;
+    const place& entry = found.code->locate(found.thread.id, *entered,
+                                            records[records.range().total - 1 - *entered].to());
+    if (catches_exception(entry))
+      ++caught;
+    else if (caught-- == 0)
+      return add_thrower(found, recent_frames(*found.code, found.thread.id, *entered + 1),
+                         *entered);
+    records = records.slice({0, *entered});
+  }
 }
 
 bool explain_exit(diagnosis::findings& found) {

@@ -133,6 +133,10 @@ std::optional<source_frame> own_frame_in_panic_text(std::string_view text) {
   return std::nullopt;
 }
 
+bool fails_for_earlier_report(const place& where) {
+  return name_at(where) == "__tsan::finalize";
+}
+
 bool starts_main(const place& where) {
   return name_at(where).starts_with("__libc_start_main");
 }

@@ -33,6 +33,9 @@ bool is_dynamic_linker(const place& where);
 // Whether the code is from a library that was installed with the system.
 bool is_installed_library(const place& where);
 
+// ThreadSanitizer lets a program run on after a report, and gives it a failing status as it exits.
+bool fails_for_earlier_report(const place& where);
+
 // The functions through which every exception and every Rust panic passes, at its two ends.
 bool throws_exception(const place& where);
 bool catches_exception(const place& where);

@@ -185,15 +185,18 @@ std::optional<sequence_number> find_last_entry(resolver& code, thread_id thread,
 
 std::optional<sequence_number> find_last_call(resolver& code, thread_id thread,
                                               std::string_view pattern) {
-  const history records = code.source().records(thread);
-  const auto call = find_last_entry(code, thread, records, [&](const place& entry) {
+  return find_last_entry(code, thread, code.source().records(thread), [&](const place& entry) {
     return names_function(pattern, *entry.function);
   });
-  if (call) return call;
-  const name_pattern in_any_scope(pattern);
-  return find_last_entry(code, thread, records, [&](const place& entry) {
-    return entry.function->whole == entry.function &&
-           in_any_scope.compare(entry.function->symbol) != name_pattern::fit::none;
+}
+
+// Not in a runtime, or "write" would stand for std::ostream::write in any C++ program.
+std::optional<sequence_number> find_last_call_in_any_scope(resolver& code, thread_id thread,
+                                                           std::string_view name) {
+  const name_pattern pattern(name);
+  return find_last_entry(code, thread, code.source().records(thread), [&](const place& entry) {
+    return entry.function->whole == entry.function && !entry.is_runtime() &&
+           pattern.compare(entry.function->symbol) != name_pattern::fit::none;
   });
 }
 

@@ -159,10 +159,12 @@ class BTS_API diagnosis {
 // those of other processes, and then the threads that exited for it, were killed or ran on.
 BTS_API std::vector<diagnosis> diagnose_run(resolver& code, pid_t first_process);
 
-// The last record with which the thread entered a function. `pattern` is as for names_function();
-// if nothing fits it so, it may also lack the outer scopes, as "area" for "shape::area".
+// The last record with which the thread entered a function. `pattern` is as for names_function().
 BTS_API std::optional<sequence_number> find_last_call(resolver& code, thread_id thread,
                                                       std::string_view pattern);
+// The same for a name that may lack its outer scopes, as "area" for "shape::area".
+BTS_API std::optional<sequence_number> find_last_call_in_any_scope(resolver& code, thread_id thread,
+                                                                   std::string_view name);
 // Whether `pattern`, a whole name or one with wildcards, fits the function's name, signature or
 // symbol. A compiler's specialised copies, such as "f.constprop.0", count as the function.
 BTS_API bool names_function(std::string_view pattern, const function_info& function);

@@ -53,7 +53,7 @@ case_handler_that_signals_the_whole_process() {
   for _ in {1..10}; do
     failure 139 worker
     expect_early "NULL pointer, in store $(line_of store)"
-    refute 'pthread_join'
+    refute '^SIGSEGV.*: arrived in'
   done
 }
 

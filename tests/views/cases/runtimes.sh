@@ -116,7 +116,8 @@ case_go() {
   record 0 --all -- ./whole alone
   mv trace first
   record 0 --all -- ./whole alone
-  btstrace diff first trace >out || true
+  btstrace diff first trace >out || (($? == 1))
+  expect '^The runs (took the same path|part at)'
   refute 'part at (gogo|gosave|main\.descend)'
   refute '^Only .* has thread'
 
@@ -179,5 +180,8 @@ case_thread_sanitizer() {
   gcc -O1 -g -fsanitize=thread "$here/programs/racing.c" -o program
   # It can't cope with as much address randomisation as newer kernels have.
   crash_under 66 setarch -R ./program
+  expect_early "a sanitizer found an error in write_second \\($(at racing.c race)\\)"
+  # A child has more of the tracer's mappings, and it checks where they all are.
+  crash_under 66 sh -c 'setarch -R ./program; exit'
   expect_early "a sanitizer found an error in write_second \\($(at racing.c race)\\)"
 }

@@ -60,7 +60,18 @@ APART void die_at_once(int number) {
   kill(getpid(), number);
 }
 
+struct tidier {
+  APART ~tidier() {
+    try {
+      throw 1;
+    } catch (int) {
+      counter = 1;
+    }
+  }
+};
+
 APART int parse_long_text() {
+  const tidier on_the_way_out;
   return port(std::string(100, 'x'));  // The string has to be destroyed on the way out.
 }
 

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* Has a data race, for ThreadSanitizer to find. The program then runs on to its end. */
 #include <pthread.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 static volatile int shared;
@@ -21,5 +22,5 @@ int main(void) {
   pthread_create(&thread, NULL, write_first, NULL);
   while (!__atomic_load_n(&is_first_done, __ATOMIC_RELAXED)) usleep(1000);
   write_second();
-  return pthread_join(thread, NULL);
+  exit(pthread_join(thread, NULL));
 }

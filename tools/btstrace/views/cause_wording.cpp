@@ -218,7 +218,9 @@ class cause_writer {
     const clue* thrower = found_.find(clue_role::thrower);
     const clue* catcher = found_.find(clue_role::catcher);
     if (!thrower && !catcher) return;
-    std::string text = "the last exception was thrown ";
+    std::string text = found_.kind() == cause_kind::uncaught_exception
+                           ? "it was thrown "
+                           : "the last exception was thrown ";
     text += thrower && thrower->at ? "in " + at(*thrower) : std::string(too_early);
     if (catcher) text += " and caught in " + at(*catcher);
     lines_.push_back(text + age_text(catcher ? *catcher : *thrower));

@@ -53,11 +53,13 @@ result<report> report_at_record(const view_context& view, sequence_number sequen
 }
 
 result<report> report_at_call(const view_context& view, const std::string& function) {
-  for (const thread_info& thread : in_order_of_interest(view))
-    if (const auto call = find_last_call(view.code, thread.id, function))
-      return report_at(view, thread.id, *call + 1,
-                       fmt::format("as of the last call of {} in thread {}, record {}",
-                                   printable(function), thread.tid, *call));
+  const std::vector<thread_info> threads = in_order_of_interest(view);
+  for (const auto find : {find_last_call, find_last_call_in_any_scope})
+    for (const thread_info& thread : threads)
+      if (const auto call = find(view.code, thread.id, function))
+        return report_at(view, thread.id, *call + 1,
+                         fmt::format("as of the last call of {} in thread {}, record {}",
+                                     printable(function), thread.tid, *call));
   return error{error_code::not_found, "the trace holds no call of '" + function + "'",
                fmt::format("an inlined function has none; {}", keep_more)};
 }
