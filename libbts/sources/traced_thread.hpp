@@ -3,6 +3,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <memory>
 #include <vector>
 
@@ -63,7 +64,7 @@ struct address_space {
 
 // What the first process and all its descendants have in common.
 struct process_tree {
-  std::shared_ptr<translate::shared_cache> translations;
+  std::map<uid_t, std::shared_ptr<translate::shared_cache>> translations;
 };
 
 struct traced_process {

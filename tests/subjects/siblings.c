@@ -5,6 +5,7 @@
 #include <pthread.h>
 #include <sched.h>
 #include <sys/mount.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 
@@ -213,6 +214,35 @@ static void has_one_descriptor_left(void) {
   CHECK(exit_status_of(child) == 0);
 }
 
+static void has_the_shared_cache(void) {
+  FILE* maps = fopen("/proc/self/maps", "r");
+  char line[512];
+  while (fgets(line, sizeof line, maps) != NULL && strstr(line, "btstrace (deleted)") == NULL) {
+  }
+  // A process that translates for itself has its writable tables first.
+  CHECK(strstr(line, " r-xs ") != NULL && fclose(maps) == 0);
+  sees_original();
+}
+
+static void has_the_cache_and_no_descriptor_of_ours(void) {
+  has_the_shared_cache();
+  for (int count = 0; count < 3; ++count) CHECK(dup(0) == 3 + count);
+}
+
+// Neither another user nor another namespace of users can open the tracer's descriptors.
+static void becomes_a_stranger(void) {
+  CHECK(geteuid() == 0 ? setuid(65534) == 0 && prctl(PR_SET_DUMPABLE, 1) == 0
+                       : unshare(CLONE_NEWUSER) == 0);
+  closefrom(3);
+  in_child(has_the_cache_and_no_descriptor_of_ours);
+}
+
+static void takes_a_generous_limit(void) {
+  const struct rlimit limit = {8UL << 30, 8UL << 30};
+  CHECK(setrlimit(RLIMIT_AS, &limit) == 0);
+  in_child(has_the_shared_cache);
+}
+
 int main(int count, char** arguments) {
   CHECK(count == 3);
   code_path = arguments[2];
@@ -226,6 +256,8 @@ int main(int count, char** arguments) {
   if (strcmp(arguments[1], "patch_thread") == 0) in_child(patches_a_running_thread);
   if (strcmp(arguments[1], "write_cache") == 0) in_child(fails_to_write_the_cache);
   if (strcmp(arguments[1], "rewrite_file") == 0) rewrite_file_between_children();
+  if (strcmp(arguments[1], "stranger") == 0) in_child(becomes_a_stranger);
+  if (strcmp(arguments[1], "generous_limit") == 0) in_child(takes_a_generous_limit);
   if (strcmp(arguments[1], "overlay") == 0) in_child(keeps_its_file_on_an_overlay);
   if (strcmp(arguments[1], "branch_out") == 0) in_child(branches_out_of_the_file);
   in_child(sees_original);

@@ -2,6 +2,8 @@
 // Processes run the same translations, and what one does to its code leaves the others alone.
 #include <unistd.h>
 
+#include <cstdlib>
+
 #include "translate/subject_run.hpp"
 
 namespace bts::testing {
@@ -17,11 +19,13 @@ TEST_P(siblings, are_not_disturbed) {
 
 INSTANTIATE_TEST_SUITE_P(sharing, siblings,
                          ::testing::Values("patch", "patch_thread", "write_cache", "rewrite_file",
-                                           "branch_out", "pending_fault", "few_descriptors"),
+                                           "branch_out", "pending_fault", "few_descriptors",
+                                           "stranger", "generous_limit"),
                          subject_label);
 
 TEST(sharing, keeps_to_the_mapped_file_when_an_overlay_copies_it) {
-  if (geteuid() != 0) GTEST_SKIP() << "mounting needs root";
+  if (std::system("unshare --mount mount -t tmpfs tmpfs /mnt 2>/dev/null") != 0)
+    GTEST_SKIP() << "mounting is not allowed";
   // Its file ends with its mount namespace, so the trace can't be checked against that.
   const summary seen = run_subject({"siblings", "overlay", "/mnt"});
   EXPECT_EQ(seen.status, 0);

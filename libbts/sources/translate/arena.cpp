@@ -36,16 +36,22 @@ std::uint64_t share_of(std::uint64_t limit) {
   return page_floor(limit / 32);
 }
 
+// From here on, the usual shared cache is no more than a third share.
+bool may_share_within(std::uint64_t limit) {
+  return limit >= 4096 * mebibyte;
+}
+
 offset cache_end_within(std::uint64_t limit, std::uint64_t wanted_bytes) {
   return cache_start +
          page_ceiling(std::min(wanted_bytes, std::max(share_of(limit), least_cache_bytes)));
 }
 
 // Far below where the kernel places mappings, so that the program's own land where they would
-// have, yet in the range that the sanitizers leave to programs.
+// have, yet in the range that the sanitizers leave to programs. ThreadSanitizer's begins at
+// 0x7e8000000000, and the shared cache lies below the base.
 result<std::uint64_t> choose_base(pid_t tid) {
   const std::vector<maps_entry> maps = BTS_TRY(read_maps(tid));
-  for (std::uint64_t base = 0x7e8000000000; base >= arena_alignment; base -= arena_alignment) {
+  for (std::uint64_t base = 0x7ec000000000; base >= arena_alignment; base -= arena_alignment) {
     const address_range wanted{base - 2 * most_shared_bytes, base + arena_alignment};
     if (std::ranges::none_of(
             maps, [&](const maps_entry& entry) { return entry.range.overlaps(wanted); })) {
@@ -91,7 +97,7 @@ result<std::unique_ptr<arena>> arena::create(traced_thread& thread) {
 
   const sharing_request wanted{base, size, total};
   if (auto shared_code =
-          limit == RLIM_INFINITY ? shared_cache::for_process_of(thread, base) : nullptr) {
+          may_share_within(limit) ? shared_cache::for_process_of(thread, base) : nullptr) {
     if (auto made = create_sharing(thread, wanted, std::move(shared_code))) return made;
   }
 
@@ -133,7 +139,7 @@ result<std::unique_ptr<arena>> arena::create_sharing(traced_thread& thread,
 
   const auto calls = BTS_TRY(thread.inject());
   BTS_TRY(calls->check("munmap", SYS_munmap, unmap_all));
-  auto made = set_up(*calls, BTS_TRY(shared_code->map_code(*calls)));
+  auto made = set_up(*calls, BTS_TRY(shared_code->map_code(thread, *calls)));
   if (!made) {
     calls->start_over();
     (void)calls->call("munmap", SYS_munmap, unmap_all);
@@ -274,7 +280,7 @@ void arena::prepare_for(traced_thread& thread, const syscall_policy& future) {
 
 bool arena::exceeds_share_of(std::uint64_t limit) const {
   return cache_end_within(limit, cache_end_ - cache_start) < cache_end_ ||
-         track_bytes() > share_of(limit) || (start_ != base_ && limit != RLIM_INFINITY);
+         track_bytes() > share_of(limit) || (start_ != base_ && !may_share_within(limit));
 }
 
 void arena::shrink_to_share_of(traced_thread& thread, std::uint64_t limit) {

@@ -50,7 +50,8 @@ class process_code final : public code_source {
 code_cache::code_cache(const arena& memory, address_space& space)
     : memory_(memory), space_(space), own_(memory.view(), search_table) {
   shared_cache* shared = memory.shared_code();
-  if (shared == nullptr) own_.expect_much_code();
+  if (shared == nullptr)
+    own_.expect_much_code(std::ranges::none_of(space.threads, &traced_thread::born_traced));
   write_routines();
   if (shared == nullptr) {
     reset_tables();

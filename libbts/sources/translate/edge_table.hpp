@@ -35,7 +35,8 @@ class edge_table {
   void clear();
   // No other table has had this one, nor this table before it was last cleared.
   [[nodiscard]] std::uint64_t generation() const { return generation_; }
-  void expect_many() { reserve_in_huge_pages(edges_, 1 << 18); }
+  void reserve(std::size_t edges) { edges_.reserve(edges); }
+  void reserve_in_huge_pages(std::size_t edges) { bts::reserve_in_huge_pages(edges_, edges); }
   // Both must outlive this.
   void answer_for(const edge_table& shared, const image_bindings& bindings);
 

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: MIT
 #include "sources/translate/region_store.hpp"
 
+#include <sys/resource.h>
+
 #include <algorithm>
 
 #include "sources/translate/sequence_emitter.hpp"
@@ -25,9 +27,16 @@ offset entry_for(const region_store::entry& known, way by) {
 region_store::region_store(cache_view memory, offset index)
     : memory_(memory), edges_(is_in_shared_cache(index)), index_(memory, index) {}
 
-void region_store::expect_much_code() {
-  reserve_in_huge_pages(points_, 1 << 19);
-  edges_.expect_many();
+void region_store::expect_much_code(bool is_one_of_few) {
+  rlimit address_space{};
+  getrlimit(RLIMIT_AS, &address_space);
+  if (is_one_of_few && address_space.rlim_cur == RLIM_INFINITY) {
+    reserve_in_huge_pages(points_, 1 << 19);
+    edges_.reserve_in_huge_pages(1 << 18);
+  } else {
+    points_.reserve(1 << 16);
+    edges_.reserve(1 << 14);
+  }
 }
 
 std::size_t region_store::region_budget() const {

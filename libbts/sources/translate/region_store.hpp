@@ -95,8 +95,9 @@ class region_store {
   // Starts afresh between two offsets, with what `write_first` emits. No thread may be in the
   // store, and no buffer may hold raw records.
   void reset(offset start, offset end, const std::function<void(assembler&)>& write_first);
-  // Spares a run of ordinary length the copying of tables that grow.
-  void expect_much_code();
+  // Spares a run of ordinary length the copying of tables that grow. A store that few others are
+  // like may take megabytes for that.
+  void expect_much_code(bool is_one_of_few);
   // Whether another region might not fit.
   [[nodiscard]] bool is_full() const;
 

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "maps/mapped_files.hpp"
+#include "process/descriptor_gift.hpp"
 
 namespace bts::translate {
 namespace {
@@ -21,7 +22,13 @@ std::shared_ptr<shared_cache> shared_cache::for_process_of(traced_thread& thread
                                                            std::uint64_t base) {
   if (!thread.born_traced || thread.space->threads.size() > 1 || !thread.space->memory.is_open())
     return nullptr;
-  std::shared_ptr<shared_cache>& current = thread.process->tree->translations;
+  // Each user has a cache apart, since it shows the code of the files that have run.
+  constexpr std::size_t most_users = 8;
+  struct stat owner{};
+  if (stat(proc_path(thread.task.tid(), "").c_str(), &owner) != 0) return nullptr;
+  auto& caches = thread.process->tree->translations;
+  if (caches.size() == most_users && !caches.contains(owner.st_uid)) caches.clear();
+  std::shared_ptr<shared_cache>& current = caches[owner.st_uid];
   if (!current || current->is_full()) {
     const std::uint64_t size =
         table_bytes + page_ceiling(std::min(thread.options.code_cache_bytes, most_shared_bytes)) +
@@ -30,8 +37,7 @@ std::shared_ptr<shared_cache> shared_cache::for_process_of(traced_thread& thread
     if (!made) return nullptr;
     current = std::make_shared<shared_cache>(std::move(made->file), std::move(made->view), base);
   }
-  return current->memory_.base == base && current->is_visible_to(thread.task.tid()) ? current
-                                                                                    : nullptr;
+  return current->memory_.base == base ? current : nullptr;
 }
 
 shared_cache::shared_cache(unique_fd file, shared_view view, std::uint64_t base)
@@ -41,7 +47,7 @@ shared_cache::shared_cache(unique_fd file, shared_view view, std::uint64_t base)
       index_(offset::none - (view_.size() - blank_table_bytes)),
       memory_{view_.data() + (offset::none - index_), base},
       regions_(memory_, index_) {
-  regions_.expect_much_code();
+  regions_.expect_much_code(true);
   regions_.reset(index_ + table_bytes, offset::none, [](assembler& out) {
     out.mark(stage::native, 0);
     out.copy(call_runner::code);
@@ -61,12 +67,24 @@ bool shared_cache::is_visible_to(pid_t tid) const {
          ours.st_dev == theirs.st_dev && ours.st_ino == theirs.st_ino;
 }
 
-result<std::uint64_t> shared_cache::map_code(injector& calls) const {
+// The path takes fewer stops, but only our own user can open it.
+result<std::uint64_t> shared_cache::open_in(traced_thread& thread, injector& calls) const {
   BTS_TRY(calls.check("close", SYS_close, {}));
-  const std::uint64_t path = BTS_TRY(
-      calls.lend_stack({reinterpret_cast<const std::uint8_t*>(path_.c_str()), path_.size() + 1}));
-  const std::uint64_t descriptor = BTS_TRY(calls.call(
-      "openat", SYS_openat, {static_cast<std::uint64_t>(AT_FDCWD), path, O_RDONLY | O_CLOEXEC}));
+  if (is_visible_to(thread.task.tid())) {
+    const std::uint64_t path = BTS_TRY(
+        calls.lend_stack({reinterpret_cast<const std::uint8_t*>(path_.c_str()), path_.size() + 1}));
+    if (auto opened =
+            calls.call("openat", SYS_openat,
+                       {static_cast<std::uint64_t>(AT_FDCWD), path, O_RDONLY | O_CLOEXEC}))
+      return opened;
+  }
+  const unique_fd for_reading(open(path_.c_str(), O_RDONLY | O_CLOEXEC));
+  if (!for_reading) return errno_error("can't open the shared cache");
+  return give_descriptor(thread.info.pid, calls, thread.space->memory, for_reading.get());
+}
+
+result<std::uint64_t> shared_cache::map_code(traced_thread& thread, injector& calls) const {
+  const std::uint64_t descriptor = BTS_TRY(open_in(thread, calls));
   const auto mapped = calls.call("mmap", SYS_mmap,
                                  {range().start, range().size(), PROT_READ | PROT_EXEC,
                                   MAP_SHARED | MAP_FIXED_NOREPLACE, descriptor, 0});

@@ -29,7 +29,7 @@ class shared_cache {
 
   // Maps the code, and lets the injector use the call_runner in it. Returns the process's
   // descriptor, for queue_tables() or to be closed.
-  result<std::uint64_t> map_code(injector& calls) const;
+  result<std::uint64_t> map_code(traced_thread& thread, injector& calls) const;
   void queue_tables(injector& calls, std::uint64_t descriptor) const;
   [[nodiscard]] address_range range() const { return {memory_.address(index_), memory_.base}; }
   [[nodiscard]] offset index() const { return index_; }
@@ -46,6 +46,7 @@ class shared_cache {
  private:
   [[nodiscard]] bool is_full() const;
   [[nodiscard]] bool is_visible_to(pid_t tid) const;
+  result<std::uint64_t> open_in(traced_thread& thread, injector& calls) const;
   shared_image* check_file(pid_t tid, const code_area& area);
 
   unique_fd file_;

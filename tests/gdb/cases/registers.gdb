@@ -8,7 +8,7 @@ print $st1
 #> = 2.5$
 print/x $ftag
 #> = 0x1fff$
-print $fiseg != 0x7e80
+print $fiseg != 0x7ec0
 #> = 1$
 print $mxcsr
 #> = \[ IM DM ZM OM UM PM \]
