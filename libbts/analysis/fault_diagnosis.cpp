@@ -28,7 +28,8 @@ bool overflows_stack(const signal_delivered& fault) {
   const std::uint64_t pointer = stack_pointer(fault.crash->regs);
   if (address < pointer) return pointer - address <= stack_guard_reach;
   if (fault.crash->stack.empty()) return address - pointer < largest_frame;
-  return fault.code == SEGV_ACCERR && address / smallest_page == pointer / smallest_page;
+  // Our own reading of a stack can grow it beyond the program's limit, so that it is not empty.
+  return address / smallest_page == pointer / smallest_page;
 }
 
 cause_kind kind_of_fault(const signal_delivered& fault) {

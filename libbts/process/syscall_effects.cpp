@@ -13,11 +13,12 @@ address_range pages(std::uint64_t start, std::uint64_t size) {
   return {start, page_ceiling(start + size)};
 }
 
+// At once, or for the children to come.
 bool discards_contents(std::uint64_t advice) {
   constexpr std::uint64_t dontneed_locked = 24;
   constexpr std::uint64_t guard_install = 102;
   return advice == MADV_DONTNEED || advice == MADV_FREE || advice == MADV_REMOVE ||
-         advice == dontneed_locked || advice == guard_install;
+         advice == MADV_DONTFORK || advice == dontneed_locked || advice == guard_install;
 }
 
 }  // namespace

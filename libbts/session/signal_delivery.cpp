@@ -143,6 +143,14 @@ bool signal_delivery::finish() {
   if (stack_pointer(thread_.task.regs()) == signal->stack_pointer) {
     handled_ &= ~signal_bit(signal->info.si_signo);
     if (signal->info.si_signo == SIGSEGV && is_fault(signal->info)) undelivered_ = signal;
+    // Linux spares a namespace's first process for as long as it is traced. It has crashed even so.
+    if (is_fault(signal->info) && innermost_id(thread_.info.pid) == 1 &&
+        !thread_.task.has_undelivered_fault() &&
+        dumps_core(thread_.task.tid(), signal->info.si_signo)) {
+      signal_delivered fatal = signal->as_event();
+      fatal.crash = capture_crash(thread_, thread_.task.regs());
+      thread_.add_event(fatal);
+    }
     return false;
   }
   handled_ |= signal_bit(signal->info.si_signo);
@@ -153,6 +161,13 @@ bool signal_delivery::finish() {
 }
 
 void signal_delivery::note_death(int wait_status, bool is_stopped) {
+  // A seccomp filter kills with no stop for its signal.
+  if (!in_flight_ && is_stopped && WIFSIGNALED(wait_status) && WTERMSIG(wait_status) == SIGSYS &&
+      thread_.policy.kills(call_entered(thread_.task.regs(), thread_.task.is_32_bit())) &&
+      came_by_system_call(thread_.task.regs())) {
+    constexpr int by_seccomp = 1;  // An si_code.
+    in_flight_ = {{.si_signo = SIGSYS, .si_code = by_seccomp}, thread_.task.pc()};
+  }
   if (!in_flight_) return;
   if (WIFSIGNALED(wait_status) && WTERMSIG(wait_status) == in_flight_->info.si_signo) {
     signal_delivered fatal = std::exchange(in_flight_, std::nullopt)->as_event();

@@ -4,7 +4,6 @@
 #include <linux/futex.h>
 
 #include <cerrno>
-#include <charconv>
 #include <memory>
 #include <span>
 #include <string_view>
@@ -17,16 +16,6 @@ namespace bts {
 namespace {
 
 constexpr std::uint32_t highest_thread_id = 1 << 22;  // Linux's PID_MAX_LIMIT.
-
-// A lock names its owner by the id that the program sees, which in a container is not ours.
-pid_t find_inner_tid(pid_t tid) {
-  const proc_status status(tid);
-  const std::string_view ids = status.text("NSpid");
-  pid_t inner = 0;
-  if (const std::size_t last = ids.rfind('\t'); last != std::string_view::npos)
-    std::from_chars(ids.data() + last + 1, ids.data() + ids.size(), inner);
-  return inner;
-}
 
 void keep_call(const traced_thread& thread, blocking_call call, saved_stack& stack) {
   // A futex wait with a timeout goes on as restart_syscall after a stop, with the same arguments.
@@ -48,7 +37,7 @@ void save_wait(const traced_thread& thread, saved_stack& stack) {
   const bool is_in_call = came_by_system_call(stack.regs);
   // Most stacks are saved as a thread exits, which should stay cheap.
   if (is_in_call && system_call_name(number, stack.is_32_bit).starts_with("exit")) return;
-  stack.inner_tid = find_inner_tid(thread.task.tid());
+  stack.inner_tid = innermost_id(thread.task.tid());
   const blocking_call call{number, call_entered(stack.regs, stack.is_32_bit).arguments};
   const long result = syscall_result(stack.regs, stack.is_32_bit);
   // A thread that was stopped on its way in has ENOSYS there for as long as it sleeps.
@@ -67,7 +56,7 @@ void save_wait(const traced_thread& thread, saved_stack& stack) {
 }
 
 void save_wait(const traced_thread& thread, const blocked_state& blocked, saved_stack& stack) {
-  stack.inner_tid = find_inner_tid(thread.task.tid());
+  stack.inner_tid = innermost_id(thread.task.tid());
   keep_call(thread, {blocked.number, blocked.arguments}, stack);
 }
 

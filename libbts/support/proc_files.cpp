@@ -152,6 +152,15 @@ int last_processor(pid_t tid) {
   return static_cast<int>(to_number(stat_field(tid, 39)));
 }
 
+pid_t innermost_id(pid_t tid) {
+  const proc_status status(tid);
+  const std::string_view ids = status.text("NSpid");
+  pid_t inner = 0;
+  if (const std::size_t last = ids.rfind('\t'); last != std::string_view::npos)
+    std::from_chars(ids.data() + last + 1, ids.data() + ids.size(), inner);
+  return inner;
+}
+
 bool is_zombie(pid_t tid) {
   return scheduler_state(tid) == 'Z';
 }

@@ -45,6 +45,8 @@ char scheduler_state(pid_t tid);
 // The number of the processor on which the thread last ran.
 int last_processor(pid_t tid);
 bool is_zombie(pid_t tid);
+// The id that the thread knows itself by, which in a container is not ours. 0 if it is gone.
+pid_t innermost_id(pid_t tid);
 // Of a process; 0 if it is gone.
 std::size_t thread_count(pid_t pid);
 // io_uring's and vhost's workers are listed as threads but never run the program's code.

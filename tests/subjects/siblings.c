@@ -214,6 +214,17 @@ static void has_one_descriptor_left(void) {
   CHECK(exit_status_of(child) == 0);
 }
 
+static void keeps_code_from_its_child(void) {
+  const int file = open(code_path, O_RDWR | O_CREAT | O_TRUNC, 0600);
+  CHECK(write(file, (char*)answer, 6) == 6 && close(file) == 0);
+  void* code = mmap(NULL, page, PROT_READ | PROT_EXEC, MAP_PRIVATE, open(code_path, O_RDONLY), 0);
+  CHECK(((int (*)(void))code)() == original && madvise(code, page, MADV_DONTFORK) == 0);
+  const pid_t child = fork();
+  if (child == 0) _exit(((int (*)(void))code)() == original ? 0 : 1);
+  int status = 0;
+  CHECK(waitpid(child, &status, 0) == child && WIFSIGNALED(status) && WTERMSIG(status) == SIGSEGV);
+}
+
 static void has_the_shared_cache(void) {
   FILE* maps = fopen("/proc/self/maps", "r");
   char line[512];
@@ -258,6 +269,7 @@ int main(int count, char** arguments) {
   if (strcmp(arguments[1], "rewrite_file") == 0) rewrite_file_between_children();
   if (strcmp(arguments[1], "stranger") == 0) in_child(becomes_a_stranger);
   if (strcmp(arguments[1], "generous_limit") == 0) in_child(takes_a_generous_limit);
+  if (strcmp(arguments[1], "dont_fork") == 0) in_child(keeps_code_from_its_child);
   if (strcmp(arguments[1], "overlay") == 0) in_child(keeps_its_file_on_an_overlay);
   if (strcmp(arguments[1], "branch_out") == 0) in_child(branches_out_of_the_file);
   in_child(sees_original);

@@ -20,7 +20,7 @@ TEST_P(siblings, are_not_disturbed) {
 INSTANTIATE_TEST_SUITE_P(sharing, siblings,
                          ::testing::Values("patch", "patch_thread", "write_cache", "rewrite_file",
                                            "branch_out", "pending_fault", "few_descriptors",
-                                           "stranger", "generous_limit"),
+                                           "stranger", "generous_limit", "dont_fork"),
                          subject_label);
 
 TEST(sharing, keeps_to_the_mapped_file_when_an_overlay_copies_it) {

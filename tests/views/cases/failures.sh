@@ -124,6 +124,24 @@ case_crashed_child_of_a_run_that_succeeds() {
     "$(jq -c '[.exit_status, .cause.kind, (.threads[0] | .command[2], (.parents | length))]' out)"
 }
 
+case_child_that_its_seccomp_filter_kills() {
+  record 0 -- sh -c "$programs/failures seccomp; :"
+  view report
+  expect_early '^SIGSYS'
+  expect_early "break_own_rule $(line_of 'forbidden call')"
+}
+
+case_crash_of_the_first_process_of_a_namespace() {
+  local way
+  for way in recursion free; do
+    # Its abort ends in a fault, since the signal does nothing.
+    record 139 -- unshare --user --map-root-user --pid --fork "$programs/failures" "$way"
+    view report
+    expect "^SIGSEGV"
+    expect "#[0-9]+ +(store|free_twice) "
+  done
+}
+
 case_at_a_function_or_a_record() {
   failure 1 caught
   view report --at port

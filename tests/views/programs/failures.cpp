@@ -1,8 +1,11 @@
 // SPDX-License-Identifier: MIT
 // Fails, mostly without a signal, in the way that its argument names.
 #include <fcntl.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
 #include <setjmp.h>
 #include <signal.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -123,6 +126,16 @@ APART void serve_requests(const Table& table) {
   counter = table.at("missing").front(); /* at: request */
 }
 
+APART void break_own_rule() {
+  sock_filter rules[] = {
+      BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0), BPF_JUMP(BPF_JMP | BPF_JEQ, SYS_getppid, 0, 1),
+      BPF_STMT(BPF_RET, SECCOMP_RET_KILL_PROCESS), BPF_STMT(BPF_RET, SECCOMP_RET_ALLOW)};
+  const sock_fprog filter{std::size(rules), rules};
+  if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 &&
+      prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter) == 0)
+    counter = getppid(); /* at: forbidden call */
+}
+
 APART void wait_for_work() {
   for (;;) pause();
 }
@@ -151,6 +164,7 @@ int main(int argc, char** argv) {
   if (way == "noexcept") return promise_not_to_throw();
   if (way == "words") store_front::complain_then_crash();
   if (way == "busy" && fputs("starting\n", stderr) >= 0) work_long();
+  if (way == "seccomp") break_own_rule();
   if (way == "server")
     std::thread([] { serve_requests(std::map<std::string, std::vector<int>>()); }).join();
   return 0;

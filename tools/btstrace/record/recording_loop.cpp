@@ -84,11 +84,13 @@ result<void> recording_loop::serve(const stop& stopped) {
   switch (stopped.reason) {
     case stop_reason::exited:
       held_.erase(stopped.tid);
+      if (stopped.tid == known_ordinary_) known_ordinary_ = 0;
       unsaved_exits_.push_back(stopped);
       if (stopped.tid == session_->pid() && !outcome_.wait_status)
         program_ended(stopped.wait_status);
       return {};
     case stop_reason::signal:
+      if (would_fault_for_ever(stopped)) return let_crash(stopped.pid);
       if (stopped.pid == session_->pid()) {
         const moment before = job_.next_deadline();
         job_.program_gets(stopped.signal);
@@ -104,6 +106,27 @@ result<void> recording_loop::serve(const stop& stopped) {
     default:
       return resume(stopped.tid, 0);
   }
+}
+
+// Linux drops the fatal signals of a namespace's first process, such as a container's main program,
+// for as long as that is traced.
+bool recording_loop::would_fault_for_ever(const stop& stopped) {
+  const int signal = stopped.signal;
+  if (signal != SIGSEGV && signal != SIGBUS && signal != SIGILL && signal != SIGFPE) return false;
+  if (stopped.pid == known_ordinary_) return false;
+  if (innermost_id(stopped.pid) != 1) {
+    known_ordinary_ = stopped.pid;
+    return false;
+  }
+  const result<siginfo_t> info = session_->get_signal_info(stopped.tid);
+  const bool is_handled = proc_status(stopped.tid).number("SigCgt", 16) >> (signal - 1) & 1;
+  return info && info->si_code > 0 && !is_handled;
+}
+
+// The instruction then faults again.
+result<void> recording_loop::let_crash(pid_t pid) {
+  keeper_->note_crash();
+  return session_->detach(pid);
 }
 
 result<void> recording_loop::resume(pid_t tid, int signal) {

@@ -46,6 +46,8 @@ class recording_loop {
   result<void> serve(const stop& stopped);
   result<void> serve_ready_stops(unsigned most);
   result<void> save_ended_threads();
+  bool would_fault_for_ever(const stop& stopped);
+  result<void> let_crash(pid_t pid);
   result<void> resume(pid_t tid, int signal);
   void program_ended(int wait_status);
 
@@ -65,6 +67,7 @@ class recording_loop {
   job_signals job_;
   recording_outcome outcome_;
   bool leaving_ = false;
+  pid_t known_ordinary_ = 0;  // The last process to fault that is not the first of a namespace.
   std::vector<stop> unsaved_exits_;
   moment duration_over_ = never;
   moment next_reaping_ = never;

@@ -134,11 +134,13 @@ class cause_writer {
 
   [[nodiscard]] std::string unloader_text() const {
     const clue* unloader = found_.find(clue_role::unloader);
-    if (!unloader || unloader->tid == 0) return "unloaded earlier";
+    const bool is_still_mapped = found_.state_of_address() == address_state::forbidden;
+    const std::string deed = is_still_mapped ? "unloaded or made non-executable" : "unloaded";
+    if (!unloader || unloader->tid == 0) return deed + " earlier";
     const std::string where =
         unloader->tid == found_.thread().tid ? "" : fmt::format(" in thread {}", unloader->tid);
-    if (unloader->at) return "unloaded by " + at(*unloader) + where;
-    return "unloaded" + where + (unloader->sequence ? fmt::format(" {}", too_early) : "");
+    if (unloader->at) return deed + " by " + at(*unloader) + where;
+    return deed + where + (unloader->sequence ? fmt::format(" {}", too_early) : "");
   }
 
   void describe_bad_branch() {
