@@ -86,6 +86,21 @@ bool fits_end(cause_kind kind, int signal) {
   return signal == 0 || signal == SIGABRT || signal == SIGILL || signal == SIGTRAP;
 }
 
+// For two frames that only unwinding has found. The history may still have the call, and have lost
+// track of the stack since, as when Go has preempted the goroutine.
+std::optional<sequence_number> find_call_from(const findings& found, const backtrace_frame& caller,
+                                              const backtrace_frame& callee) {
+  constexpr std::uint64_t longest_call = 15;
+  if (!caller.is_unwound || !callee.at->function) return std::nullopt;
+  const history records = found.steps.records().last(diagnosis_horizon);
+  const auto entered =
+      find_last_entry(*found.code, found.thread.id, records,
+                      [&](const place& entry) { return entry.function == callee.at->function; });
+  if (!entered) return std::nullopt;
+  const record call = records[records.range().total - 1 - *entered];
+  return caller.address - call.from() <= longest_call ? entered : std::nullopt;
+}
+
 // Moves the frames up to the outermost that announces the failure into the machinery, together with
 // the library's frames that led there, and lets the steps end with the call of those. Returns what
 // was announced.
@@ -115,6 +130,9 @@ cause_kind take_off_machinery(findings& found) {
                             frames[count].is_in_history && outermost.since < range.total;
   if (is_call_seen)
     found.end_steps_at(outermost.since + 1);
+  else if (const auto call = count < frames.size() ? find_call_from(found, frames[count], outermost)
+                                                   : std::nullopt)
+    found.end_steps_at(*call + 1);
   else if (range.oldest > 0)
     found.end_steps_at(range.oldest);
   const auto rest = frames.begin() + static_cast<std::ptrdiff_t>(count);

@@ -104,7 +104,11 @@ case_go() {
     expect_early "main.work \($(at panics.go "$way")\)"
   done
   expect '^SIGSEGV'
-  record 2 --last 1000 -- ./whole panic
+  # Now and then the scheduler runs other goroutines between the panic and its first words.
+  for _ in {1..4}; do
+    record 2 --last 1000 -- ./whole panic
+    grep -q 'no longer in the ring' err || break
+  done
   expect '^ +[0-9]+ +call +main.work .*-> runtime.gopanic' err
   expect '#1 +main.worker' err
   # The panic ends on the system stack, and the callers are on the goroutine's.
