@@ -120,7 +120,8 @@ std::vector<std::uint64_t> location_search::find_function(code_module& module) {
   name_pattern::fit best = module.is_runtime && !name_.has_scope() ? whole : without_scope;
   std::vector<const elf_symbol*> found;
   std::set<std::string_view> chosen_at_load;
-  for (const elf_symbol& symbol : module.functions().symbols()) {
+  const std::vector<elf_symbol> symbols = module.functions().symbols();
+  for (const elf_symbol& symbol : symbols) {
     if ((symbol.origin == function_origin::plt_entry) != wants_plt) continue;
     if (is_linkers_own_copy(module, symbol)) continue;
     const function_info* entry = wants_plt ? module.functions().find(symbol.start) : nullptr;
