@@ -8,6 +8,7 @@
 
 #include "maps/mapped_files.hpp"
 #include "process/descriptor_gift.hpp"
+#include "support/errors.hpp"
 
 namespace bts::translate {
 namespace {
