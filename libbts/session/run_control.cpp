@@ -3,6 +3,7 @@
 
 #include "session/thread_state.hpp"
 #include "support/errors.hpp"
+#include "support/monotonic.hpp"
 
 namespace bts {
 
@@ -82,7 +83,12 @@ result<void> run_control::deliver(int signal) {
   const bool may_run_on = mode_ == run_mode::freely && !interrupt_wanted_ && !owes_group_stop_ &&
                           loaded_watchpoints_ == thread_.space->watchpoints;
   if (may_run_on && BTS_TRY(thread_.signals.deliver_unseen(signal))) return {};
-  return bounce(signal);
+  BTS_TRY(bounce(signal));
+  // If the signal kills the process, each other thread goes from the stop that it is in to its exit
+  // stop. Serving it in that instant would pass the second by, and lose its stack.
+  if (thread_.space->threads.size() > 1 && !thread_.signals.was_last_handled(signal))
+    (void)thread_.task.stops_by(monotonic_ns() + interrupt_patience_ns);
+  return {};
 }
 
 // Whatever the kernel has in hand for the thread comes first. Only then does it run instructions.

@@ -56,6 +56,8 @@ class signal_delivery {
 
   // Runs the thread, and during a respite stays with it until that is over or the thread stops.
   result<void> run_with_respite(run_mode mode);
+  // Whether the signal entered a handler when the thread last got it.
+  [[nodiscard]] bool was_last_handled(int signal) const { return handled_ & signal_bit(signal); }
 
  private:
   using clock = std::chrono::steady_clock;

@@ -162,10 +162,7 @@ int race() {
   std::thread([] {
     clear_setting();
     // Few branches for the time, so that the history reaches back to the call.
-    for (;;) {
-#pragma GCC unroll 512
-      for (int round = 0; round < 512; ++round) __builtin_ia32_pause();
-    }
+    for (;;) asm volatile(".rept 2048; pause; .endr");
   }).detach();
   while (!is_cleared) usleep(1000);
   return use_setting();
