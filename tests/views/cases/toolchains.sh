@@ -144,17 +144,22 @@ case_cold_parts_of_functions_with_one_name() {
   refute cold
 }
 
+# Without the branches that main's first line takes if the scheduler happens to preempt it there.
+go_frames() {
+  program_frames | grep '^main\.' | grep -v " $(at inlined.go start)$"
+}
+
 case_stripped_go() {
   local mode
   export GOCACHE=$build/tests/views/go-cache
   go build -o program "$here/programs/inlined.go"
   record 0 --all -- ./program
-  program_frames | grep '^main\.' >reference
+  go_frames >reference
   for mode in internal external; do
     go build -ldflags="-s -w -B 0x0123456789abcdef -linkmode=$mode" -o program "$here/programs/inlined.go"
     strip program
     record 0 --all -- ./program
-    program_frames | grep '^main\.' >frames
+    go_frames >frames
     expect "main.forward $(at inlined.go 'work call') \| main.main $(at inlined.go 'forward call')" frames
     expect_same "$(<reference)" "$(<frames)"
   done

@@ -13,7 +13,7 @@ func forward(round int) {
 	work(round) /* at: work call */
 }
 
-func main() {
+func main() { /* at: start */
 	for round := 0; round < 3; round++ {
 		forward(round) /* at: forward call */
 	}
