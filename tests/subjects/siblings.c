@@ -68,13 +68,14 @@ static void patches_a_running_thread(void) {
   CHECK(pthread_join(thread, NULL) == 0);
 }
 
-// The lowest of the tracer's mappings.
+// The lowest of the tracer's mappings. Fails in a process that translates for itself, which has its
+// writable tables there.
 static char* find_shared_cache(ino_t* inode) {
   FILE* maps = fopen("/proc/self/maps", "r");
   char line[512];
   while (fgets(line, sizeof line, maps) != NULL && strstr(line, "btstrace (deleted)") == NULL) {
   }
-  fclose(maps);
+  CHECK(fclose(maps) == 0);
   CHECK(strstr(line, " r-xs ") != NULL);
   *inode = strtoul(strchr(strchr(line, ':'), ' '), NULL, 10);
   return (char*)strtoul(line, NULL, 16);
@@ -226,12 +227,8 @@ static void keeps_code_from_its_child(void) {
 }
 
 static void has_the_shared_cache(void) {
-  FILE* maps = fopen("/proc/self/maps", "r");
-  char line[512];
-  while (fgets(line, sizeof line, maps) != NULL && strstr(line, "btstrace (deleted)") == NULL) {
-  }
-  // A process that translates for itself has its writable tables first.
-  CHECK(strstr(line, " r-xs ") != NULL && fclose(maps) == 0);
+  ino_t inode = 0;
+  find_shared_cache(&inode);
   sees_original();
 }
 

@@ -57,9 +57,7 @@ TEST(sharing, stops_only_the_process_that_has_a_breakpoint) {
   const std::string program = subject_program("siblings");
   session traced =
       must(session::launch({{program, "stop", ""}}, {.source = source_kind::translate}));
-  const auto symbols = symbols_of(program);
-  const std::uint64_t answer =
-      must(traced.get_registers(traced.pid())).rip - symbols.at("_start") + symbols.at("answer");
+  const std::uint64_t answer = address_of_symbol(traced, program, "answer");
   pid_t signalled = 0;
   std::vector<pid_t> hits;
   must(traced.resume_all());

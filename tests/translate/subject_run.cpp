@@ -35,6 +35,12 @@ summary run_subject(arguments words, session_options options, void (*prepare)())
   return seen;
 }
 
+std::uint64_t address_of_symbol(session& traced, const std::string& program,
+                                const std::string& name) {
+  const auto symbols = symbols_of(program);
+  return must(traced.get_registers(traced.pid())).rip - symbols.at("_start") + symbols.at(name);
+}
+
 void expect_whole(const summary& seen, std::uint64_t most_steps) {
   EXPECT_EQ(seen.status, 0);
   EXPECT_GT(seen.branches, 500U);

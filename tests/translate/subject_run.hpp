@@ -24,6 +24,9 @@ summary run_subject(arguments words, session_options options = {.source = source
                     void (*prepare)() = fix_addresses);
 // Oldest first; all of them if it has made no exec.
 std::vector<record> records_since_exec(const trace& recorded, thread_id thread);
+// For a static program that is stopped at its first instruction.
+std::uint64_t address_of_symbol(session& traced, const std::string& program,
+                                const std::string& name);
 void expect_whole(const summary& seen, std::uint64_t most_steps = 20);
 std::string subject_label(const ::testing::TestParamInfo<std::string>& info);
 

@@ -107,9 +107,7 @@ TEST(translation, gets_through_a_restartable_sequence_that_hits_a_new_watchpoint
   const std::string program = subject_program("restartable");
   session traced =
       must(session::launch({{program, "2", "pause"}}, {.source = source_kind::translate}));
-  const auto symbols = symbols_of(program);
-  const std::uint64_t counter =
-      must(traced.get_registers(traced.pid())).rip - symbols.at("_start") + symbols.at("counter");
+  const std::uint64_t counter = address_of_symbol(traced, program, "counter");
   int hits = 0;
   int status = -1;
   must(traced.resume_all());

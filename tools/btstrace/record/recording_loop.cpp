@@ -119,8 +119,7 @@ bool recording_loop::would_fault_for_ever(const stop& stopped) {
     return false;
   }
   const result<siginfo_t> info = session_->get_signal_info(stopped.tid);
-  const bool is_handled = proc_status(stopped.tid).number("SigCgt", 16) >> (signal - 1) & 1;
-  return info && info->si_code > 0 && !is_handled;
+  return info && info->si_code > 0 && !is_in_set(proc_status(stopped.tid), "SigCgt", signal);
 }
 
 // The instruction then faults again.

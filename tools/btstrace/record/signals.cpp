@@ -5,8 +5,6 @@
 #include <atomic>
 #include <cerrno>
 
-#include "support/proc_files.hpp"
-
 namespace bts::tool {
 namespace {
 
@@ -30,11 +28,6 @@ std::array<struct sigaction, NSIG> inherited_actions;
 void set_timer(timeval first, timeval interval) {
   const itimerval timer{interval, first};
   setitimer(ITIMER_REAL, &timer, nullptr);
-}
-
-// `set` names one of the masks in /proc/PID/status.
-bool is_in_set(const proc_status& status, std::string_view set, int signal) {
-  return (status.number(set, 16) >> (signal - 1) & 1) != 0;
 }
 
 bool is_fault(int signal) {
@@ -136,6 +129,10 @@ void signal_inbox::suspend(int signal) {
   sigaction(signal, &stop, &ours);
   raise(signal);
   sigaction(signal, &ours, nullptr);
+}
+
+bool is_in_set(const proc_status& status, std::string_view set, int signal) {
+  return (status.number(set, 16) >> (signal - 1) & 1) != 0;
 }
 
 bool is_stop_signal(int signal) {

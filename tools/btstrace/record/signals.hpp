@@ -11,6 +11,8 @@
 #include <optional>
 #include <vector>
 
+#include "support/proc_files.hpp"
+
 namespace bts::tool {
 
 using steady_clock = std::chrono::steady_clock;
@@ -52,6 +54,9 @@ class signal_inbox {
   sigset_t inherited_mask_{};
   itimerval inherited_alarm_{};
 };
+
+// `set` names one of the masks in /proc/PID/status.
+bool is_in_set(const proc_status& status, std::string_view set, int signal);
 
 bool is_stop_signal(int signal);
 // Ctrl-C or Ctrl-backslash.

@@ -43,9 +43,9 @@ class trace_keeper {
   [[nodiscard]] const trace_writer& writer() const { return writer_; }
   [[nodiscard]] const run_info& run() const { return run_; }
   // Whether any thread has been killed, or has exited with a status other than 0.
+  [[nodiscard]] bool has_seen_failure() const { return has_seen_failure_; }
   // Of a process whose end will not be seen.
   void note_crash() { has_seen_failure_ = true; }
-  [[nodiscard]] bool has_seen_failure() const { return has_seen_failure_; }
   // Whether part of the run could not be traced.
   [[nodiscard]] bool is_incomplete() const { return !run_.failures.empty(); }
   // Of the launched or attached process, once it has ended.
